@@ -1,0 +1,66 @@
+"""Time clustrs beside its peers: python benches/speed.py [--data KIND] [PATTERN ...]"""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import re
+from pathlib import Path
+
+# These would hold NumPy's BLAS back, and must go before it loads.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
+
+import tables
+from harness import measure
+
+from clustrs._clustrs import runtime
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", help="run the rows whose name matches any of these")
+    parser.add_argument("--data", choices=tables.KINDS, default="mixture", help="synthetic input")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--detail", action="store_true", help="also time one thread, and AVX2")
+    parser.add_argument("--alone", action="store_true", help="skip the peers and the check")
+    parser.add_argument("--list", action="store_true", help="only list the rows")
+    arguments = parser.parse_args()
+
+    print(f"{runtime.threads()} threads, {runtime.simd_levels()[0]}, {arguments.data} data\n")
+    print("| Row | Ours | Fastest peer | Ratio | Target | Peak memory | Threads | AVX2 |")
+    print("|---|---|---|---|---|---|---|---|")
+    for module in pkgutil.iter_modules([str(Path(__file__).parent / "rows")]):
+        for row in importlib.import_module(f"rows.{module.name}").rows(arguments.data):
+            if not any(re.search(pattern, row.name) for pattern in arguments.patterns or [""]):
+                continue
+            if arguments.list:
+                print(f"| {row.name} |")
+                continue
+            try:
+                contest = row.prepare()
+            except tables.Unavailable as reason:
+                print(f"| {row.name} | skipped: {reason} |")
+                continue
+            result = measure(contest, arguments.repeats, arguments.detail, arguments.alone)
+            ratio = result.peer_seconds / result.seconds
+            cells = [
+                row.name,
+                duration(result.seconds),
+                f"{result.peer} {duration(result.peer_seconds)}",
+                f"{ratio:.1f}x",
+                f"{row.target:g}x" + (" (short)" if ratio < row.target else ""),
+                f"{result.peak_bytes / 1e6:.0f} MB",
+                f"{result.one_thread_seconds / result.seconds:.1f}x",
+                f"{result.peer_seconds / result.avx2_seconds:.1f}x",
+            ]
+            cells = [re.sub(r".*\bnan(x| s| MB)$", "-", cell) for cell in cells]
+            print("|", " | ".join(cells), "|", flush=True)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.1 else f"{seconds:.3g} s"
+
+
+if __name__ == "__main__":
+    main()

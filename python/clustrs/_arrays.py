@@ -1,0 +1,39 @@
+"""Turns whatever array the caller has into one that the extension can read."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64] | NDArray[np.float32]
+
+
+def as_floats(data: ArrayLike, name: str) -> Floats:
+    """Return native, aligned, C-ordered floats, copying only if need be.
+
+    float32 stays float32 and all else becomes float64. Masked cells become NaN.
+    """
+    if type(data) is not np.ndarray:
+        data = _as_plain_array(data, name)
+    dtype = data.dtype
+    if dtype.kind in "cmMV":
+        raise TypeError(f"{name} must hold real numbers, not {dtype}")
+    try:
+        floats: Floats = np.asarray(data, np.float32 if dtype.char == "f" else np.float64, "C")
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} must hold real numbers: {error}") from None
+    return floats if floats.flags.aligned else floats.copy()
+
+
+def as_doubles(data: ArrayLike, name: str) -> NDArray[np.float64]:
+    """Like `as_floats`, but always float64."""
+    return as_floats(data, name).astype(np.float64, copy=False)
+
+
+def _as_plain_array(data: Any, name: str) -> NDArray[Any]:
+    if type(data).__module__.startswith("scipy.sparse"):
+        raise ValueError(f"{name} is sparse, which is not supported here; pass {name}.toarray()")
+    if hasattr(data, "_mask") and np.ma.is_masked(data):
+        return np.where(data.mask, np.nan, data.data)
+    return np.asarray(data)

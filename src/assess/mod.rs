@@ -1,0 +1,1 @@
+//! Judging a clustering: silhouettes, analysis of variance and bootstrap support.

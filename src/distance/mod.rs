@@ -1,0 +1,5 @@
+//! Pairwise distances.
+
+pub(crate) mod condensed;
+
+pub use condensed::Condensed;

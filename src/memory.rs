@@ -1,0 +1,109 @@
+//! Allocation that fails with an error, for anything that grows faster than the input's row count.
+
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Zeroable;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::{Error, Result};
+
+/// Asking the system how much is free takes 0.1 ms, which is noise only beside a buffer this large.
+const WORTH_CHECKING: u128 = 64 << 20;
+const CACHE_LINE: usize = 64;
+
+/// Fails unless `bytes` are free. An overcommitting system grants more, then kills the process.
+pub(crate) fn ensure_free(what: &'static str, bytes: u128) -> Result<()> {
+    if bytes < WORTH_CHECKING {
+        return Ok(());
+    }
+    let memory = RefreshKind::nothing().with_memory(MemoryRefreshKind::everything());
+    let system = System::new_with_specifics(memory);
+    // A container's `free_memory` counts its page cache as used, though the kernel would evict it.
+    let container = system.cgroup_limits();
+    let container =
+        container.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    let free = (system.available_memory() + system.free_swap()).min(container);
+    if sysinfo::IS_SUPPORTED_SYSTEM && bytes > free.into() {
+        return Err(out_of_memory(what, bytes, Some(free)));
+    }
+    Ok(())
+}
+
+/// `rows * columns` zeros, on huge pages if large. Pages cost nothing until they are touched.
+pub(crate) fn zeroed<T: Zeroable>(
+    what: &'static str,
+    rows: usize,
+    columns: usize,
+) -> Result<Vec<T>> {
+    let bytes = (rows as u128 * columns as u128).saturating_mul(size_of::<T>() as u128);
+    ensure_free(what, bytes)?;
+    let buffer = rows.checked_mul(columns).and_then(|len| bytemuck::try_zeroed_vec(len).ok());
+    let mut buffer = buffer.ok_or_else(|| out_of_memory(what, bytes, None))?;
+    advise_huge_pages(&mut buffer);
+    Ok(buffer)
+}
+
+fn out_of_memory(what: &'static str, needed: u128, available: Option<u64>) -> Error {
+    let advice = "use fewer rows or free some memory".into();
+    Error::OutOfMemory { what, needed, available, advice }
+}
+
+#[cfg(target_os = "linux")]
+fn advise_huge_pages<T>(buffer: &mut [T]) {
+    const LARGEST_PAGE: usize = 64 << 10;
+    let (start, bytes) = (buffer.as_mut_ptr().cast::<u8>(), size_of_val(buffer));
+    if bytes >= 4 << 20 {
+        let skip = start.align_offset(LARGEST_PAGE);
+        let len = (bytes - skip) / LARGEST_PAGE * LARGEST_PAGE;
+        // SAFETY: the range lies inside `buffer`, and this advice never changes its contents.
+        unsafe { libc::madvise(start.add(skip).cast(), len, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn advise_huge_pages<T>(_: &mut [T]) {}
+
+/// Like [`zeroed`], but starts on a cache line, so that no vector load straddles two.
+pub(crate) struct Aligned<T> {
+    buffer: Vec<T>,
+    start: usize,
+}
+
+impl<T: Zeroable> Aligned<T> {
+    pub fn zeroed(what: &'static str, rows: usize, columns: usize) -> Result<Self> {
+        let slack = CACHE_LINE / size_of::<T>();
+        let len = rows.saturating_mul(columns);
+        let mut buffer = zeroed::<T>(what, len.saturating_add(slack), 1)?;
+        let start = buffer.as_ptr().align_offset(CACHE_LINE).min(slack);
+        buffer.truncate(start + len);
+        Ok(Self { buffer, start })
+    }
+}
+
+impl<T> Deref for Aligned<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.buffer[self.start..]
+    }
+}
+
+impl<T> DerefMut for Aligned<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.buffer[self.start..]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_impossible_size_is_an_error_that_states_it() {
+        let error = zeroed::<f64>("the table", 1 << 25, 1 << 25).unwrap_err();
+        assert!(error.to_string().starts_with("the table needs 8388608.0 GiB"), "{error}");
+        assert!(zeroed::<f64>("the table", usize::MAX, usize::MAX).is_err());
+    }
+}

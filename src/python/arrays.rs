@@ -1,0 +1,73 @@
+//! NumPy arrays in and out. `clustrs._arrays` has already made the input native and C-ordered.
+
+use numpy::ndarray::Dimension;
+use numpy::prelude::*;
+use numpy::{Element, PyArray2, PyReadonlyArray, PyReadonlyArrayDyn};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::{Matrix, Real, Values};
+
+/// A float32 or float64 array, borrowed.
+pub(super) enum Floats<'py> {
+    F32(PyReadonlyArrayDyn<'py, f32>),
+    F64(PyReadonlyArrayDyn<'py, f64>),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Floats<'py> {
+    type Error = PyErr;
+
+    fn extract(array: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(match array.extract() {
+            Ok(doubles) => Self::F64(doubles),
+            Err(_) => Self::F32(array.extract()?),
+        })
+    }
+}
+
+impl Floats<'_> {
+    pub fn values(&self) -> PyResult<Values<'_>> {
+        Ok(match self {
+            Self::F32(array) => Values::F32(slice(array)?),
+            Self::F64(array) => Values::F64(slice(array)?),
+        })
+    }
+
+    pub fn matrix(&self) -> PyResult<Matrix<'_>> {
+        match self {
+            Self::F32(array) => matrix(array),
+            Self::F64(array) => matrix(array),
+        }
+    }
+}
+
+fn matrix<'a, T: Element + Real>(array: &'a PyReadonlyArrayDyn<'_, T>) -> PyResult<Matrix<'a>> {
+    let &[rows, columns] = array.shape() else {
+        return Err(PyValueError::new_err("a 2-dimensional array is required"));
+    };
+    Ok(Matrix::new(slice(array)?, rows, columns)?)
+}
+
+/// The array's cells in row-major order. `as_slice` alone would accept Fortran order too.
+pub(super) fn slice<'a, T: Element, D: Dimension>(
+    array: &'a PyReadonlyArray<'_, T, D>,
+) -> PyResult<&'a [T]> {
+    if array.is_empty() {
+        return Ok(&[]);
+    }
+    if !array.is_c_contiguous() {
+        return Err(PyValueError::new_err("a C-contiguous array is required"));
+    }
+    Ok(array.as_slice()?)
+}
+
+/// Hands `cells` to NumPy as a table, without a copy.
+pub(super) fn table<T: Element>(
+    py: Python<'_>,
+    cells: Vec<T>,
+    rows: usize,
+    columns: usize,
+) -> PyResult<Bound<'_, PyArray2<T>>> {
+    let cells = numpy::ndarray::Array2::from_shape_vec((rows, columns), cells);
+    Ok(cells.map_err(|error| PyValueError::new_err(error.to_string()))?.into_pyarray(py))
+}

@@ -1,0 +1,7 @@
+//! Bindings for [`crate::kmeans`].
+
+use pyo3::prelude::*;
+
+pub(super) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! A kd-tree for low dimension.

@@ -1,0 +1,4 @@
+//! Exact nearest-neighbour search.
+
+pub(crate) mod kdtree;
+pub(crate) mod screen;

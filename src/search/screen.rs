@@ -1,0 +1,1 @@
+//! Low-precision distances with a proven error bound.

@@ -1,0 +1,5 @@
+//! The dendrogram, and everything that walks one.
+
+mod dendrogram;
+
+pub use dendrogram::{Dendrogram, Merge};
