@@ -1,1 +1,5 @@
-__all__: list[str] = []
+"""Clustering of tables that have names and missing cells."""
+
+from clustrs._tables.partition import Partition
+
+__all__ = ["Partition"]

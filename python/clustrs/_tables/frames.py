@@ -1,0 +1,252 @@
+"""Splits a pandas, polars or Arrow frame into row names and numbers."""
+
+import numbers
+import re
+import sys
+import warnings
+from collections.abc import Hashable, Sequence
+from decimal import Decimal
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clustrs._extras import require
+from clustrs._tables.names import Names, as_list, duplicates, listing
+
+Kind: TypeAlias = Literal["integer", "float32", "number", "text", "categorical", "other"]
+
+_NUMERIC = ("integer", "float32", "number")
+_IDENTIFIER = re.compile(r"(?i:|unnamed: 0|index|case|(.*[\W_])?id)|.*[a-z](ID|Id)")
+_NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
+
+
+class Frame(Protocol):
+    """What is needed of a frame. Columns go by position, since their names may repeat."""
+
+    index: Names
+    columns: Names
+    kinds: list[Kind]
+
+    def dtype(self, column: int) -> object: ...
+    def cells(self, column: int) -> list[Any]:
+        """The column as Python objects, with None where a cell is missing."""
+
+    def numbers(self, columns: list[int], dtype: type) -> NDArray[Any]: ...
+
+
+def as_frame(data: Any) -> Frame | None:
+    """Wrap a frame, or a series as a frame of one column. Anything else gives None."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
+        return _PandasFrame(data.to_frame() if data.ndim == 1 else data)
+    if hasattr(data, "collect_schema") and hasattr(data, "collect"):
+        raise TypeError("the table is a lazy frame; pass table.collect()")
+    if hasattr(data, "__arrow_c_stream__"):
+        return _ArrowFrame(data)
+    return None
+
+
+def split(
+    frame: Frame, names: Hashable, wanted: Names | None, what: str
+) -> tuple[NDArray[Any], Names, Names]:
+    """Return the numbers, the row names and the column names.
+
+    `names` is the column that holds the row names, if the caller chose one. With `wanted`, only
+    those columns are read, in that order.
+    """
+    titles = frame.columns.to_list()
+    needed = set(wanted.to_list()) if wanted and wanted.given and frame.columns.given else None
+    if names is not None:
+        if titles.count(names) != 1:
+            problem = "is not among" if names not in titles else "occurs twice in"
+            raise ValueError(f"names={names!r} {problem} the columns of {what}: {listing(titles)}")
+        naming: int | None = titles.index(names)
+    else:
+        naming = 0 if _starts_with_names(frame, titles, needed) else None
+    rows = frame.index if naming is None else Names(frame.cells(naming), titles[naming])
+
+    used = [column for column in range(len(titles)) if column != naming]
+    columns = frame.columns
+    if naming is not None:
+        kept = columns.values
+        kept = kept[used] if hasattr(kept, "nlevels") else [titles[column] for column in used]  # type: ignore[call-overload]
+        columns = Names(kept) if columns.given else Names.numbered(len(used))
+    if wanted is not None:
+        positions = columns.positions_of(wanted, f"the columns of {what}")
+        used = used if positions is None else [used[position] for position in positions]
+        columns = wanted if wanted.given else columns
+    if unusable := [column for column in used if frame.kinds[column] not in _NUMERIC]:
+        raise _not_numeric(frame, unusable, rows, what)
+    if wanted is None and names is None and len(used) > 1:
+        _warn_of_identifier(frame, used[0], titles[used[0]])
+    single = all(frame.kinds[column] == "float32" for column in used)
+    if not used:
+        return np.empty((len(rows), 0)), rows, columns
+    return frame.numbers(used, np.float32 if single else np.float64), rows, columns
+
+
+def _starts_with_names(frame: Frame, titles: list[Any], needed: set[Any] | None) -> bool:
+    if not titles or frame.kinds[0] not in ("text", "categorical"):
+        return False
+    if needed is not None and titles[0] in needed:
+        return False
+    cells = frame.cells(0)
+    named = all(isinstance(cell, str) for cell in cells) and len(set(cells)) == len(cells)
+    # Digits alone are the usual look of identifiers that were kept as text on purpose.
+    return named and (all(map(str.isdigit, cells)) or not _mostly_numbers(cells))
+
+
+def _mostly_numbers(cells: Sequence[Any]) -> bool:
+    present = [str(cell) for cell in cells if cell is not None]
+    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in present) > len(present)
+
+
+def _not_numeric(frame: Frame, columns: list[int], rows: Names, what: str) -> Exception:
+    column, *others = columns
+    titles = frame.columns.to_list()
+    subject = f"column {frame.columns.quote(column)} of {what}"
+    as_names = f"pass names={titles[column]!r} if it names the rows"
+    also = f" (nor can {listing([titles[other] for other in others])} be used)" if others else ""
+    if frame.kinds[column] == "other":
+        return TypeError(
+            f"{subject} holds {frame.dtype(column)}, not real numbers{also}; "
+            f"drop it, convert it, or {as_names}"
+        )
+    if frame.kinds[column] == "categorical":
+        return ValueError(
+            f"{subject} is categorical{also}; drop it, turn it into numbers or 0/1 columns, "
+            f"or {as_names}"
+        )
+    cells = frame.cells(column)
+    if _mostly_numbers(cells):
+        row = next((row for row, cell in enumerate(cells) if not _reads_as_number(cell)), None)
+        cause = "" if row is None else f", because row {rows.quote(row)} holds {cells[row]!r}"
+        return ValueError(
+            f"{subject} looks numeric but was read as text{cause}{also}; convert it, tell the "
+            f"file reader the marks for missing values and decimals, or {as_names}"
+        )
+    repeated = duplicates(cells) if column == 0 else []
+    cause = f", and repeats {listing(repeated)}" if repeated else ""
+    return ValueError(f"{subject} holds text{cause}{also}; drop it, or {as_names}")
+
+
+def _reads_as_number(cell: Any) -> bool:
+    try:
+        float(0 if cell is None else cell)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _warn_of_identifier(frame: Frame, column: int, title: Any) -> None:
+    if frame.kinds[column] == "integer" and isinstance(title, str) and _IDENTIFIER.fullmatch(title):
+        cells = frame.cells(column)
+        if len(set(cells)) == len(cells):
+            warnings.warn(
+                f"column {title!r} looks like an identifier, but is being used as a variable; "
+                f"pass names={title!r} if it names the rows",
+                stacklevel=5,
+            )
+
+
+def _kind_of_objects(cells: list[Any]) -> Kind:
+    types = set(map(type, cells)) - {type(None)}
+    if all(issubclass(kind, numbers.Real | Decimal | np.bool_) for kind in types):
+        return "number"
+    return "text" if any(issubclass(kind, str | bytes) for kind in types) else "other"
+
+
+class _PandasFrame:
+    """Read directly: narwhals refuses repeated column names, and is slow on a wide frame."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        self._dtypes = frame.dtypes.tolist()
+        self.index = Names.from_index(frame.index)
+        self.columns = Names.from_index(frame.columns)
+        self.kinds = [self._kind(column, dtype) for column, dtype in enumerate(self._dtypes)]
+
+    def _kind(self, column: int, dtype: Any) -> Kind:
+        if dtype.kind in "iu":
+            return "integer"
+        if dtype.kind in "fb":
+            return "float32" if getattr(dtype, "char", "") == "f" else "number"
+        if dtype.name == "category":
+            return "categorical"
+        return _kind_of_objects(self.cells(column)) if dtype.kind in "OUS" else "other"
+
+    def dtype(self, column: int) -> object:
+        return self._dtypes[column]
+
+    def cells(self, column: int) -> list[Any]:
+        series = self._frame.iloc[:, column]
+        return [None if gap else cell for cell, gap in zip(series, series.isna(), strict=True)]
+
+    def numbers(self, columns: list[int], dtype: type) -> NDArray[Any]:
+        if any(self._dtypes[column].kind not in "iufb" for column in columns):
+            return np.array([self.cells(column) for column in columns], dtype).T
+        whole = columns == list(range(len(self.columns)))
+        frame = self._frame if whole else self._frame.iloc[:, columns]
+        if all(isinstance(self._dtypes[column], np.dtype) for column in columns):
+            return np.asarray(frame.to_numpy(dtype))
+        return np.asarray(frame.astype(dtype))
+
+
+class _ArrowFrame:
+    """A polars frame, or anything else that exports Arrow data."""
+
+    def __init__(self, data: Any) -> None:
+        import narwhals as nw
+
+        index = None
+        if type(data).__module__.startswith("polars"):
+            data = data.to_frame() if hasattr(data, "to_frame") else data
+            titles = data.columns
+        else:
+            data, index = _without_pandas_index(require("pyarrow", "tables").table(data))
+            titles = data.column_names
+            data = data.rename_columns([str(column) for column in range(len(titles))])
+        self._frame = nw.from_native(data, eager_only=True)
+        self._keys = self._frame.columns
+        self._dtypes = self._frame.schema.dtypes()
+        self.index = index or Names.numbered(len(self._frame))
+        self.columns = Names(titles)
+        self.kinds = [self._kind(column, dtype) for column, dtype in enumerate(self._dtypes)]
+
+    def _kind(self, column: int, dtype: Any) -> Kind:
+        import narwhals as nw
+
+        if dtype.is_integer():
+            return "integer"
+        if dtype.is_numeric() or dtype == nw.Boolean:
+            return "float32" if dtype == nw.Float32 else "number"
+        if dtype in (nw.Categorical, nw.Enum):
+            return "categorical"
+        return _kind_of_objects(self.cells(column))
+
+    def dtype(self, column: int) -> object:
+        return self._dtypes[column]
+
+    def cells(self, column: int) -> list[Any]:
+        return self._frame.get_column(self._keys[column]).to_list()
+
+    def numbers(self, columns: list[int], dtype: type) -> NDArray[Any]:
+        table = np.empty((len(columns), len(self._frame)), dtype)
+        for target, column in zip(table, columns, strict=True):
+            plain = self._dtypes[column].is_float() or self._dtypes[column].is_integer()
+            series = self._frame.get_column(self._keys[column])
+            target[:] = series.to_numpy() if plain else series.to_list()
+        return table.T
+
+
+def _without_pandas_index(table: Any) -> tuple[Any, Names | None]:
+    """Arrow stores the index of a pandas frame as trailing columns, noted in its metadata."""
+    levels = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    levels = [level for level in levels if level in table.column_names]
+    if not levels:
+        return table, None
+    cells = [as_list(table[level]) for level in levels]
+    title = None if len(levels) > 1 or levels[0].startswith("__index_level") else levels[0]
+    names = cells[0] if len(levels) == 1 else list(zip(*cells, strict=True))
+    return table.drop_columns(levels), Names(names, title)

@@ -1,0 +1,115 @@
+"""The names along one side of a table."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clustrs._extras import require
+
+_SHOWN = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Names:
+    """Row or column names. A side that has none is numbered from 0."""
+
+    # A range when there are no names. A pandas index is kept whole, with its levels and type.
+    values: Sequence[Any]
+    title: Hashable = None
+
+    @classmethod
+    def numbered(cls, count: int) -> Self:
+        return cls(range(count))
+
+    @classmethod
+    def from_index(cls, index: Any) -> Self:
+        """From a pandas index. The default one, 0 to n - 1, counts as no names."""
+        default = type(index).__name__ == "RangeIndex" and (index.start, index.step) == (0, 1)
+        return cls(range(len(index)) if default else index, index.name)
+
+    @classmethod
+    def coerce(cls, names: "Names | Iterable[Any] | None", count: int) -> "Names":
+        """From whatever a caller gave as the names of `count` things."""
+        if names is None:
+            return cls.numbered(count)
+        if isinstance(names, str):
+            raise TypeError(f"names must be {count} names here, not the one string {names!r}")
+        if not isinstance(names, Names):
+            names = cls.from_index(names) if hasattr(names, "nlevels") else cls(as_list(names))
+        if len(names) != count:
+            raise ValueError(f"names has {len(names)} entries, but {count} are needed")
+        return names
+
+    @property
+    def given(self) -> bool:
+        return not isinstance(self.values, range)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def to_list(self) -> list[Any]:
+        return as_list(self.values)
+
+    def to_text(self) -> list[str]:
+        """One string for each name. The levels of a MultiIndex are joined by ``-``."""
+        return [
+            "-".join(map(str, name)) if isinstance(name, tuple) else str(name)
+            for name in self.to_list()
+        ]
+
+    def to_pandas(self) -> Any:
+        if hasattr(self.values, "nlevels"):
+            return self.values
+        return require("pandas", "tables").Index(self.values, name=self.title)
+
+    def quote(self, position: int) -> str:
+        """The name at `position`, as a message shows it."""
+        names = self.to_list()
+        shown = repr(names[position])
+        return shown if names.count(names[position]) < 2 else f"{shown} (position {position})"
+
+    def positions_of(self, wanted: "Names", what: str) -> NDArray[np.intp] | None:
+        """Where each of `wanted` stands here, or None if they already correspond one to one.
+
+        Unless both sides have names, they correspond by position. `what` says what these are the
+        names of, such as ``"the columns of new_rows"``.
+        """
+        if not (self.given and wanted.given):
+            if len(self) != len(wanted):
+                raise ValueError(f"{what} number {len(self)}, but {len(wanted)} are needed")
+            return None
+        have, want = self.to_list(), wanted.to_list()
+        if have == want:
+            return None
+        position = {name: index for index, name in enumerate(have)}
+        if absent := [name for name in want if name not in position]:
+            raise ValueError(f"{what} lack {listing(absent)}; they are {listing(have)}")
+        needed = set(want)
+        if repeated := duplicates(want) or [name for name in duplicates(have) if name in needed]:
+            raise ValueError(
+                f"{what} cannot be matched by name, because of the duplicate {listing(repeated)}; "
+                "make the names unique, or keep the original order"
+            )
+        return np.array([position[name] for name in want], np.intp)
+
+
+def as_list(values: Any) -> list[Any]:
+    """Plain Python objects from a NumPy, pandas, polars or Arrow vector, or any iterable."""
+    for method in ("to_pylist", "tolist"):
+        if hasattr(values, method):
+            return list(getattr(values, method)())
+    return list(values)
+
+
+def duplicates(names: Sequence[Any]) -> list[Any]:
+    last = {name: index for index, name in enumerate(names)}
+    return list(dict.fromkeys(name for index, name in enumerate(names) if last[name] != index))
+
+
+def listing(names: Sequence[Any]) -> str:
+    """The first few of `names`, for a message or a repr."""
+    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
+    return ", ".join(map(repr, as_list(names[:_SHOWN]))) + more

@@ -1,0 +1,111 @@
+"""Any table that a caller may pass, as numbers with names."""
+
+import re
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from clustrs._arrays import Floats, as_floats
+from clustrs._tables import frames
+from clustrs._tables.names import Names
+
+# A NumPy array, a nested list, or a pandas, polars or Arrow frame.
+TableLike: TypeAlias = Any
+Of: TypeAlias = Literal["rows", "columns"]
+
+_POSITION = re.compile(r"\b(row|column) (\d+)\b")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`values` has one observation in each row, whichever way the caller's table lay."""
+
+    values: Floats
+    observations: Names
+    variables: Names
+    of: Of = "rows"
+
+    def with_values(self, values: Floats) -> "Table":
+        return replace(self, values=values)
+
+    def naming_errors(self) -> Any:
+        """A ``with`` block in which the extension's errors get this table's names."""
+        return naming_errors(self.observations, self.variables, self.of)
+
+
+def read_table(
+    data: TableLike,
+    *,
+    of: Of = "rows",
+    names: Any = None,
+    variables: Names | None = None,
+    what: str = "the table",
+) -> Table:
+    """Read `data`. A C-ordered float32 or float64 array is neither copied nor scanned.
+
+    Missing cells become NaN. `names` is the column of a frame that names its rows, or a list of
+    row names. With `variables`, the data must have those variables: they are picked by name where
+    both sides have names, and any others are ignored. `what` is the table's name in messages.
+    """
+    if of not in ("rows", "columns"):
+        raise ValueError(f"of must be 'rows' or 'columns', not {of!r}")
+    is_column = isinstance(names, Hashable) and not isinstance(names, range)
+    frame = None if type(data) is np.ndarray else frames.as_frame(data)
+    wanted = variables if of == "rows" else None
+    if frame is not None:
+        values, rows, columns = frames.split(frame, names if is_column else None, wanted, what)
+    else:
+        values = _two_dimensional(data, what, keep_layout=of == "columns")
+        rows, columns = map(Names.numbered, values.shape)
+    if names is not None and (frame is None or not is_column):
+        rows = Names.coerce(names, len(rows))
+    if 0 in values.shape:
+        raise ValueError(
+            f"{what} is empty: it has {len(rows)} rows and {len(columns)} numeric columns"
+        )
+    if of == "columns":
+        values, rows, columns = values.T, columns, rows
+    if variables is not None:
+        side = "columns" if of == "rows" else "rows"
+        positions = columns.positions_of(variables, f"the {side} of {what}")
+        if positions is not None:
+            values, columns = values[:, positions], variables
+    return Table(as_floats(values, what), rows, columns, of)
+
+
+def _two_dimensional(data: Any, what: str, keep_layout: bool) -> Any:
+    # A Fortran-ordered array is its own transpose in C order, so it needs no copy.
+    flipped = keep_layout and isinstance(data, np.ndarray) and data.flags.f_contiguous
+    values = as_floats(data.T, what).T if flipped else as_floats(data, what)
+    if values.ndim != 2:
+        hint = "; pass x[:, None] for one variable, or x[None] for one row"
+        raise ValueError(
+            f"{what} must have 2 dimensions, not {values.ndim}{hint if values.ndim == 1 else ''}"
+        )
+    return values
+
+
+@contextmanager
+def naming_errors(
+    observations: Names, variables: Names | None = None, of: Of = "rows"
+) -> Iterator[None]:
+    """Rewrite ``row 2`` and ``column 3`` in the extension's errors as the caller knows them.
+
+    Wrap only the call into the extension: a message that has names already would be misread.
+    """
+
+    def rename(match: re.Match[str]) -> str:
+        is_observation, position = match[1] == "row", int(match[2])
+        names = observations if is_observation else variables
+        side = "row" if is_observation == (of == "rows") else "column"
+        known = names is not None and names.given and position < len(names)
+        return f"{side} {names.quote(position) if names and known else position}"
+
+    try:
+        yield
+    except ValueError as error:
+        error.args = (_POSITION.sub(rename, str(error)),)
+        raise
