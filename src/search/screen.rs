@@ -1,1 +1,439 @@
 //! Low-precision distances with a proven error bound.
+//!
+//! A [`Quantiser`] centres and scales a point, projects it on a ball if it lies outside, and rounds
+//! it to 16-bit integers: its *code*. [`tile`] gives the exact squared distance `s` between codes.
+//! For points `x` and `y` whose codes have the [`Radius`] `a` and `b`,
+//!
+//! ```text
+//! √s - a.below - b.below  ≤  scale · |x - y|  ≤  √s + a.above + b.above
+//! ```
+//!
+//! The right side is the triangle inequality. On the left only the rounding counts, because a
+//! projection on a ball never moves two points apart. So even an outlier keeps a useful lower bound.
+//! Each radius has 0.02 to spare, which covers evaluating either side in `f32`.
+
+use fearless_simd::{dispatch, f32x16, f64x8, i16x32, i32x16, prelude::*};
+
+use crate::job::Job;
+use crate::memory::{Aligned, zeroed};
+use crate::{Matrix, Result};
+
+/// The slots in a panel, which are the lanes of a [`tile`]'s vectors.
+pub(crate) const PANEL: usize = 16;
+/// An empty slot is at least this far, squared, from every code. No two codes are.
+pub(crate) const EMPTY: i32 = 1 << 30;
+/// No code is longer, so that twice a coordinate fits an `i16` and distances stay below [`EMPTY`].
+const LONGEST_CODE: f64 = 16383.0;
+const SPARE: f32 = 0.025;
+const ROWS_FOR_CENTRE: usize = 31;
+const ROWS_FOR_SCALE: usize = 400;
+
+/// How far a code may be from its point, in the quantiser's units.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Radius {
+    /// For lower bounds: the rounding, about `√(columns / 12)`.
+    pub below: f32,
+    /// For upper bounds: the rounding plus the way to the ball. Infinite for a point that is not
+    /// finite, or too far out for an `f32`.
+    pub above: f32,
+}
+
+/// The map from points to codes. Any choice of it gives valid bounds; a good one gives tight ones.
+#[derive(Clone, Debug)]
+pub(crate) struct Quantiser {
+    centre: Vec<f64>,
+    scale: f64,
+    /// The ball's radius, which leaves room for rounding every coordinate outwards.
+    ball: f64,
+    /// Covers the rounding of an `f32` sum over the columns.
+    loosen: f32,
+}
+
+impl Quantiser {
+    /// Fits the bulk of `table`, which has a row at least.
+    pub fn for_table(table: Matrix) -> Self {
+        Self::new(table.rows(), table.columns(), &|row, point| table.row(row).copy_to(point))
+    }
+
+    /// Fits the bulk of the points that `read` copies out, from a sample. One in a hundred may be
+    /// arbitrarily far away without loosening the others' bounds.
+    pub fn new(rows: usize, columns: usize, read: &dyn Fn(usize, &mut [f64])) -> Self {
+        // Golden-ratio steps do not fall in with a period in the rows' order.
+        let sample = |size: usize| {
+            let scattered =
+                move |i: usize| ((i as f64 * 0.618_033_988_75).fract() * rows as f64) as usize;
+            (0..size.min(rows)).map(move |i| if rows <= size { i } else { scattered(i) })
+        };
+        let mut point = vec![0.0; columns];
+        let count = sample(ROWS_FOR_CENTRE).len();
+        let mut by_column = vec![0.0; columns * count];
+        for (index, row) in sample(ROWS_FOR_CENTRE).enumerate() {
+            read(row, &mut point);
+            by_column
+                .iter_mut()
+                .skip(index)
+                .step_by(count)
+                .zip(&point)
+                .for_each(|(to, &x)| *to = x);
+        }
+        let centre: Vec<f64> =
+            by_column.chunks_mut(count).map(|cells| quantile(cells, 0.5)).collect();
+        let mut lengths: Vec<f64> = sample(ROWS_FOR_SCALE)
+            .map(|row| {
+                read(row, &mut point);
+                length(point.iter().zip(&centre).map(|(x, centre)| x - centre))
+            })
+            .collect();
+        let [median, high, highest] = [0.5, 0.99, 1.0].map(|share| quantile(&mut lengths, share));
+        let reaches = [1.05 * high + 2.0 * (high - median), 2.0 * highest];
+        let reach = reaches.into_iter().find(|reach| *reach > 0.0 && reach.is_finite());
+        let ball = (LONGEST_CODE - 1.0 - 0.5 * (columns as f64).sqrt()).max(1.0);
+        let scale = (ball / reach.unwrap_or(1.0)).min(1e300);
+        Self { centre, scale, ball, loosen: 1.0 + (columns + 8) as f32 * f32::EPSILON }
+    }
+
+    /// Multiplies a distance between points to give it in the units of codes and radii.
+    #[inline(always)]
+    pub fn scale(&self) -> f64 {
+        self.scale
+    }
+
+    /// The point whose code is zero.
+    pub fn centre(&self) -> &[f64] {
+        &self.centre
+    }
+
+    /// The words in a code: its squared length, then its coordinates in pairs.
+    #[inline(always)]
+    pub fn code_len(&self) -> usize {
+        1 + self.centre.len().div_ceil(2)
+    }
+
+    /// Writes the code of any `point`.
+    #[inline(always)]
+    pub fn encode<S: Simd>(&self, simd: S, point: &[f64], code: &mut [i32]) -> Radius {
+        let (squared_length, pairs) = code.split_first_mut().expect("a code has a length");
+        let coordinates: &mut [i16] = bytemuck::cast_slice_mut(pairs);
+        let (mut extent, mut error, mut squares) = (0.0, 0.0, 0_i32);
+        let (vectors, rest) = point.as_chunks::<16>();
+        let (centres, centre_rest) = self.centre[..point.len()].as_chunks::<16>();
+        let (outputs, output_rest) = coordinates[..point.len()].as_chunks_mut::<16>();
+        if !vectors.is_empty() {
+            let (mut extents, mut errors) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 0.0));
+            let mut all_squares = fearless_simd::i32x8::splat(simd, 0);
+            for ((x, centre), output) in vectors.iter().zip(centres).zip(outputs) {
+                let low = f64x8::from_slice(simd, &x[..8]) - f64x8::from_slice(simd, &centre[..8]);
+                let high = f64x8::from_slice(simd, &x[8..]) - f64x8::from_slice(simd, &centre[8..]);
+                let scaled = (low * self.scale).narrow(high * self.scale);
+                let rounded = scaled.round_ties_even();
+                extents = scaled.mul_add(scaled, extents);
+                errors = (scaled - rounded).mul_add(scaled - rounded, errors);
+                let (low, high) = rounded.to_int::<i32x16<S>>().split();
+                let short = low.saturating_narrow(high);
+                all_squares += short.pairwise_dot_product(short);
+                short.store_slice(output);
+            }
+            (extent, error) = (extents.reduce_sum(), errors.reduce_sum());
+            squares = all_squares.reduce_sum();
+        }
+        for ((x, centre), output) in rest.iter().zip(centre_rest).zip(output_rest) {
+            // Adding 1.5 · 2²³ rounds to an integer, and leaves it in the low bits.
+            const SHIFT: f32 = 12_582_912.0;
+            let scaled = ((x - centre) * self.scale) as f32;
+            let shifted = scaled + SHIFT;
+            let residue = scaled - (shifted - SHIFT);
+            extent += scaled * scaled;
+            error += residue * residue;
+            *output = shifted.to_bits() as i16;
+            squares = squares.wrapping_add(i32::from(*output).pow(2));
+        }
+        if let Some(padding) = coordinates.get_mut(point.len()) {
+            *padding = 0;
+        }
+        if extent * self.loosen < (self.ball * self.ball) as f32 {
+            *squared_length = squares;
+            let radius = (error * self.loosen).sqrt() + SPARE;
+            return Radius { below: radius, above: radius };
+        }
+        self.encode_outlier(point, squared_length, coordinates)
+    }
+
+    #[cold]
+    fn encode_outlier(&self, point: &[f64], squares: &mut i32, coordinates: &mut [i16]) -> Radius {
+        let offsets = point.iter().zip(&self.centre).map(|(x, centre)| x - centre);
+        let length = length(offsets.clone());
+        *squares = 0;
+        if !length.is_finite() {
+            coordinates.fill(0);
+            return Radius { below: f32::INFINITY, above: f32::INFINITY };
+        }
+        let factor = self.scale.min(self.ball / length);
+        let mut error = 0.0;
+        for (offset, output) in offsets.zip(coordinates) {
+            *output = (offset * factor).round() as i16;
+            *squares += i32::from(*output).pow(2);
+            error += (offset * factor - f64::from(*output)).powi(2);
+        }
+        let below = error.sqrt() as f32 * self.loosen + SPARE;
+        let excess = (length * self.scale - self.ball).max(0.0) as f32;
+        Radius { below, above: below + excess * self.loosen }
+    }
+}
+
+fn quantile(values: &mut [f64], share: f64) -> f64 {
+    let rank = ((values.len() - 1) as f64 * share) as usize;
+    *values.select_nth_unstable_by(rank, f64::total_cmp).1
+}
+
+/// The Euclidean length, even where its square is out of range.
+pub(crate) fn length(vector: impl Iterator<Item = f64> + Clone) -> f64 {
+    let squared: f64 = vector.clone().map(|x| x * x).sum();
+    if (1e-280..1e280).contains(&squared) || squared.is_nan() {
+        return squared.sqrt();
+    }
+    let largest = vector.clone().fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
+    largest * vector.map(|x| (x / largest).powi(2)).sum::<f64>().sqrt()
+}
+
+/// Codes one after another, which is how [`tile`] takes its queries.
+pub(crate) struct Codes {
+    words: Vec<i32>,
+    code_len: usize,
+    /// Each code's [`Radius::below`], then zeros up to a multiple of [`PANEL`].
+    pub below: Vec<f32>,
+    /// Each code's [`Radius::above`], padded likewise.
+    pub above: Vec<f32>,
+}
+
+impl Codes {
+    /// Room for `count` codes.
+    pub fn zeroed(quantiser: &Quantiser, count: usize) -> Result<Self> {
+        let (what, code_len) = ("the 16-bit copy of the table", quantiser.code_len());
+        let radii = || zeroed(what, count.next_multiple_of(PANEL), 1);
+        Ok(Self {
+            words: zeroed(what, count, code_len)?,
+            code_len,
+            below: radii()?,
+            above: radii()?,
+        })
+    }
+
+    /// The codes of `count` points. `read` returns a point, in the buffer it is given if need be.
+    pub fn new<'a>(
+        quantiser: &Quantiser,
+        count: usize,
+        read: impl for<'b> Fn(usize, &'b mut [f64], &'b &'a ()) -> &'b [f64] + Sync,
+        job: Job,
+    ) -> Result<Self> {
+        let mut codes = Self::zeroed(quantiser, count)?;
+        let (code_len, columns) = (codes.code_len, quantiser.centre.len());
+        let size = (1_usize << 15).div_ceil(code_len);
+        let radii = codes.below.chunks_mut(size).zip(codes.above.chunks_mut(size));
+        let blocks = codes.words.chunks_mut(size * code_len).zip(radii).enumerate();
+        job.sized(count * (columns + 16)).for_each(
+            blocks,
+            |(block, (words, (below, above)))| {
+                let mut buffer = vec![0.0; columns];
+                dispatch!(job.level, simd => {
+                    for (index, code) in words.chunks_exact_mut(code_len).enumerate() {
+                        let point = read(block * size + index, &mut buffer, &&());
+                        let radius = quantiser.encode(simd, point, code);
+                        (below[index], above[index]) = (radius.below, radius.above);
+                    }
+                });
+                Ok(())
+            },
+        )?;
+        Ok(codes)
+    }
+
+    /// The codes of a table's rows.
+    pub fn of_table(quantiser: &Quantiser, table: Matrix, job: Job) -> Result<Self> {
+        Self::new(
+            quantiser,
+            table.rows(),
+            #[inline(always)]
+            |row, buffer, _| {
+                table.row(row).copy_to(buffer);
+                buffer
+            },
+            job,
+        )
+    }
+
+    /// Replaces one code by that of `point`.
+    #[inline(always)]
+    pub fn set<S: Simd>(&mut self, simd: S, quantiser: &Quantiser, index: usize, point: &[f64]) {
+        let code = &mut self.words[index * self.code_len..][..self.code_len];
+        let radius = quantiser.encode(simd, point, code);
+        (self.below[index], self.above[index]) = (radius.below, radius.above);
+    }
+
+    #[inline(always)]
+    pub fn code(&self, index: usize) -> &[i32] {
+        &self.words[index * self.code_len..][..self.code_len]
+    }
+}
+
+/// [`PANEL`] codes side by side: word by word, with the coordinates times -2.
+pub(crate) type Panel = [[i32; PANEL]];
+
+/// Codes in panels, which is how [`tile`] takes its targets.
+pub(crate) struct Panels {
+    words: Aligned<i32>,
+    code_len: usize,
+}
+
+impl Panels {
+    /// At least `slots` empty slots.
+    pub fn empty(quantiser: &Quantiser, slots: usize) -> Result<Self> {
+        let (slots, code_len) = (slots.next_multiple_of(PANEL), quantiser.code_len());
+        let words = Aligned::zeroed("the 16-bit copy of the table", slots, code_len)?;
+        let mut panels = Self { words, code_len };
+        panels.panels_mut().for_each(|panel| panel[0] = [EMPTY; PANEL]);
+        Ok(panels)
+    }
+
+    /// The first `count` of `codes`, each in the slot of its index.
+    pub fn of_codes(codes: &Codes, count: usize, job: Job) -> Result<Self> {
+        let (slots, code_len) = (count.next_multiple_of(PANEL), codes.code_len);
+        let mut words = Aligned::zeroed("the 16-bit copy of the table", slots, code_len)?;
+        let size = (1_usize << 11).div_ceil(code_len);
+        let blocks = words.as_chunks_mut().0.chunks_mut(size * code_len).enumerate();
+        job.sized(count * code_len).for_each(blocks, |(block, words)| {
+            for (index, panel) in words.chunks_exact_mut(code_len).enumerate() {
+                panel[0] = [EMPTY; PANEL];
+                for (lane, slot) in ((block * size + index) * PANEL..count).take(PANEL).enumerate()
+                {
+                    set_lane(panel, lane, codes.code(slot));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Self { words, code_len })
+    }
+
+    /// Slots `index * PANEL` and up.
+    #[inline(always)]
+    pub fn panel(&self, index: usize) -> &Panel {
+        &self.words.as_chunks().0[index * self.code_len..][..self.code_len]
+    }
+
+    /// Every panel, for filling with [`set_lane`].
+    pub fn panels_mut(&mut self) -> std::slice::ChunksExactMut<'_, [i32; PANEL]> {
+        self.words.as_chunks_mut().0.chunks_exact_mut(self.code_len)
+    }
+
+    /// Overwrites one slot.
+    pub fn set(&mut self, slot: usize, code: &[i32]) {
+        set_lane(self.panels_mut().nth(slot / PANEL).expect("a slot"), slot % PANEL, code);
+    }
+
+    /// Empties one slot.
+    pub fn clear(&mut self, slot: usize) {
+        let panel = self.panels_mut().nth(slot / PANEL).expect("a slot");
+        panel.iter_mut().for_each(|word| word[slot % PANEL] = 0);
+        panel[0][slot % PANEL] = EMPTY;
+    }
+}
+
+/// Overwrites one slot of a panel.
+#[inline]
+pub(crate) fn set_lane(panel: &mut Panel, lane: usize, code: &[i32]) {
+    panel[0][lane] = code[0];
+    for (word, &pair) in panel[1..].iter_mut().zip(&code[1..]) {
+        let [first, second]: [i16; 2] = bytemuck::cast(pair);
+        word[lane] = bytemuck::cast([-2 * first, -2 * second]);
+    }
+}
+
+/// The squared distances from each of a few codes to every slot of a panel, left in registers.
+///
+/// Four queries keep AVX2 and NEON busy; up to six fit their registers.
+#[inline(always)]
+pub(crate) fn tile<S: Simd, const QUERIES: usize>(
+    simd: S,
+    mut queries: [&[i32]; QUERIES],
+    panel: &Panel,
+) -> [i32x16<S>; QUERIES] {
+    let mut sums = [i32x16::load_array_ref(simd, &panel[0]); QUERIES];
+    for (sum, query) in sums.iter_mut().zip(&mut queries) {
+        *query = &query[..panel.len()];
+        *sum += query[0];
+    }
+    for word in 1..panel.len() {
+        let targets: i16x32<S> = i32x16::load_array_ref(simd, &panel[word]).bitcast();
+        for index in 0..QUERIES {
+            let pair: i16x32<S> = i32x16::splat(simd, queries[index][word]).bitcast();
+            sums[index] += targets.pairwise_dot_product(pair);
+        }
+    }
+    sums
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::{Control, SimdLevel};
+
+    /// Checks both bounds for every pair, and returns the median gap between them.
+    fn check(cells: &[f64], columns: usize, level: SimdLevel) -> f32 {
+        let rows = cells.len() / columns;
+        let table = Matrix::new(cells, rows, columns).unwrap();
+        let control = Control::new().with_simd(level);
+        let job = Job::new(Some(&control));
+        let quantiser = Quantiser::for_table(table);
+        let codes = Codes::of_table(&quantiser, table, job).unwrap();
+        let mut panels = Panels::of_codes(&codes, rows, job).unwrap();
+        panels.clear(1);
+        panels.set(1, codes.code(1));
+        panels.clear(2);
+        let mut gaps = Vec::new();
+        for (x, panel) in (0..rows).flat_map(|x| (0..rows.div_ceil(PANEL)).map(move |p| (x, p))) {
+            let squares: [i32; PANEL] =
+                dispatch!(job.level, simd => *tile(simd, [codes.code(x)], panels.panel(panel))[0]);
+            for (y, square) in (panel * PANEL..).zip(squares) {
+                assert_eq!(square >= EMPTY, y >= rows || y == 2);
+                if square < EMPTY {
+                    let offsets = (0..columns).map(|c| table.get(x, c) - table.get(y, c));
+                    let exact = length(offsets) * quantiser.scale();
+                    let lower = (square as f32).sqrt() - codes.below[x] - codes.below[y];
+                    let upper = (square as f32).sqrt() + codes.above[x] + codes.above[y];
+                    assert!(f64::from(lower) <= exact && exact <= f64::from(upper), "{x}, {y}");
+                    gaps.push(f64::from((upper - lower) / upper));
+                }
+            }
+        }
+        quantile(&mut gaps, 0.5) as f32
+    }
+
+    #[test]
+    fn bounds_hold_and_stay_tight_beside_outliers() {
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(0);
+        for level in SimdLevel::available() {
+            for columns in [1, 2, 3, 15, 16, 17, 50] {
+                for (unit, offset) in [(1.0, 0.0), (1.0, 1e11), (1e160, 0.0), (1e-170, 0.0)] {
+                    let mut cells: Vec<f64> =
+                        (0..103 * columns).map(|_| rng.random::<f64>() * unit + offset).collect();
+                    cells[7] = -1e30 * unit;
+                    cells[40 * columns] += 9.0 * unit;
+                    let gap = check(&cells, columns, level);
+                    assert!(gap < 0.005, "{columns} columns, unit {unit}: {gap}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn bounds_hold_on_heavy_tails_and_equal_rows() {
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
+        for level in SimdLevel::available() {
+            let cells: Vec<f64> =
+                (0..450 * 19).map(|_| 1.0 / rng.random_range(-1.0..1.0)).collect();
+            check(&cells, 19, level);
+            check(&[0.1; 60], 3, level);
+        }
+    }
+}
