@@ -1,7 +1,165 @@
 //! Bindings for [`crate::tree`].
 
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-pub(super) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use super::arrays::{Floats, slice, table};
+use super::runtime::run;
+use crate::distance::Condensed;
+use crate::distance::condensed::pair_count;
+use crate::tree::{Criterion, Cuts, Dendrogram};
+
+type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+type Table<'py, T> = Bound<'py, PyArray2<T>>;
+
+/// A linkage matrix that is known to describe a tree.
+#[pyclass(frozen, name = "Dendrogram", module = "clustrs._clustrs.tree")]
+pub(super) struct PyDendrogram(pub Dendrogram);
+
+/// The work of a walk that visits each node a few times.
+fn walk(leaves: usize) -> usize {
+    leaves.saturating_mul(16)
+}
+
+/// Reuses the buffer, since the two types have one layout.
+fn integers(values: Vec<usize>) -> Vec<i64> {
+    values.into_iter().map(|value| value as i64).collect()
+}
+
+fn four_columns(py: Python<'_>, rows: Vec<[f64; 4]>) -> PyResult<Table<'_, f64>> {
+    let count = rows.len();
+    table(py, rows.into_flattened(), count, 4)
+}
+
+impl PyDendrogram {
+    fn walk<T: Send>(
+        &self,
+        py: Python<'_>,
+        task: impl FnOnce(&Dendrogram) -> crate::Result<T> + Send,
+    ) -> PyResult<T> {
+        run(py, walk(self.0.leaves()), |_| task(&self.0))
+    }
+
+    fn cut_many<'py>(&self, py: Python<'py>, cuts: Cuts) -> PyResult<Table<'py, i64>> {
+        let count = match cuts {
+            Cuts::Groups(counts) => counts.len(),
+            Cuts::Below(heights) => heights.len(),
+        };
+        let work = walk(self.0.leaves()).saturating_mul(count);
+        let labels = run(py, work, |control| self.0.cut_many(cuts, control).map(integers))?;
+        table(py, labels, count, self.0.leaves())
+    }
+
+    fn flat_clusters<'py>(
+        &self,
+        scores: PyReadonlyArray1<'py, f64>,
+        criterion: Criterion,
+    ) -> PyResult<Vector<'py, i32>> {
+        let (py, scores) = (scores.py(), slice(&scores)?);
+        let labels = self.walk(py, |tree| tree.flat_clusters(scores, criterion))?;
+        Ok(PyArray1::from_iter(py, labels.into_iter().map(|label| label as i32 + 1)))
+    }
+}
+
+#[pymethods]
+impl PyDendrogram {
+    #[new]
+    fn new(py: Python<'_>, matrix: PyReadonlyArray2<'_, f64>) -> PyResult<Self> {
+        if matrix.shape()[1] != 4 {
+            return Err(PyValueError::new_err("a linkage matrix must have 4 columns"));
+        }
+        let (rows, _) = slice(&matrix)?.as_chunks();
+        run(py, walk(rows.len()), |_| Dendrogram::from_linkage_matrix(rows)).map(Self)
+    }
+
+    #[getter]
+    fn leaves(&self) -> usize {
+        self.0.leaves()
+    }
+
+    fn linkage_matrix<'py>(&self, py: Python<'py>) -> PyResult<Table<'py, f64>> {
+        four_columns(py, self.walk(py, |tree| Ok(tree.to_linkage_matrix()))?)
+    }
+
+    fn leaf_order<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, i64>> {
+        Ok(integers(self.walk(py, |tree| Ok(tree.leaf_order()))?).into_pyarray(py))
+    }
+
+    fn cut<'py>(&self, py: Python<'py>, groups: usize) -> PyResult<Vector<'py, i64>> {
+        Ok(integers(self.walk(py, |tree| tree.cut(groups))?).into_pyarray(py))
+    }
+
+    fn cut_at_height<'py>(&self, py: Python<'py>, height: f64) -> PyResult<Vector<'py, i64>> {
+        Ok(integers(self.walk(py, |tree| tree.cut_at_height(height))?).into_pyarray(py))
+    }
+
+    fn cuts_into<'py>(&self, py: Python<'py>, groups: Vec<usize>) -> PyResult<Table<'py, i64>> {
+        self.cut_many(py, Cuts::Groups(&groups))
+    }
+
+    fn cuts_below<'py>(&self, py: Python<'py>, heights: Vec<f64>) -> PyResult<Table<'py, i64>> {
+        self.cut_many(py, Cuts::Below(&heights))
+    }
+
+    fn clusters_within<'py>(
+        &self,
+        scores: PyReadonlyArray1<'py, f64>,
+        threshold: f64,
+    ) -> PyResult<Vector<'py, i32>> {
+        self.flat_clusters(scores, Criterion::Threshold(threshold))
+    }
+
+    fn clusters_at_most<'py>(
+        &self,
+        scores: PyReadonlyArray1<'py, f64>,
+        most: usize,
+    ) -> PyResult<Vector<'py, i32>> {
+        self.flat_clusters(scores, Criterion::MaxClusters(most))
+    }
+
+    fn leaders<'py>(
+        &self,
+        labels: PyReadonlyArray1<'py, i32>,
+    ) -> PyResult<(Vector<'py, i32>, Vector<'py, i32>)> {
+        let (py, labels) = (labels.py(), slice(&labels)?);
+        let leaders = self.walk(py, |tree| tree.leaders(labels))?;
+        let nodes = PyArray1::from_iter(py, leaders.iter().map(|leader| leader.node as i32));
+        Ok((nodes, PyArray1::from_iter(py, leaders.iter().map(|leader| leader.label))))
+    }
+
+    fn max_heights<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, f64>> {
+        Ok(self.walk(py, |tree| Ok(tree.max_heights()))?.into_pyarray(py))
+    }
+
+    fn subtree_maxima<'py>(
+        &self,
+        values: PyReadonlyArray1<'py, f64>,
+    ) -> PyResult<Vector<'py, f64>> {
+        let (py, values) = (values.py(), slice(&values)?);
+        Ok(self.walk(py, |tree| tree.subtree_maxima(values))?.into_pyarray(py))
+    }
+
+    fn inconsistency<'py>(&self, py: Python<'py>, depth: usize) -> PyResult<Table<'py, f64>> {
+        let work = self.0.inconsistency_work(depth);
+        let rows = run(py, work, |control| self.0.inconsistency(depth, control))?.into_iter();
+        let rows = rows.map(|row| [row.mean, row.deviation, row.count as f64, row.coefficient]);
+        four_columns(py, rows.collect())
+    }
+
+    fn cophenetic_distances<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, f64>> {
+        let work = pair_count(self.0.leaves()).saturating_mul(4);
+        Ok(run(py, work, |control| self.0.cophenetic_distances(control))?.into_pyarray(py))
+    }
+
+    fn cophenetic_correlation(&self, py: Python<'_>, distances: Floats) -> PyResult<f64> {
+        let distances = Condensed::from_values(distances.values()?)?;
+        let work = pair_count(self.0.leaves()).saturating_mul(8);
+        run(py, work, |control| self.0.cophenetic_correlation(distances, control))
+    }
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyDendrogram>()
 }

@@ -1,5 +1,24 @@
 //! The dendrogram, and everything that walks one.
 
+mod cophenetic;
+mod cut;
 mod dendrogram;
+mod flat;
+mod inconsistency;
+mod newick;
+mod schedule;
 
+pub use cut::Cuts;
 pub use dendrogram::{Dendrogram, Merge};
+pub use flat::{Criterion, Leader};
+pub use inconsistency::Inconsistency;
+
+/// A power of two that brings numbers up to `largest` to where their squares and long sums neither
+/// overflow nor underflow. It is 1 for all ordinary data.
+fn safe_scale(largest: f64) -> f64 {
+    match largest {
+        1e120.. => 2f64.powi(-600),
+        ..1e-120 => 2f64.powi(600),
+        _ => 1.0,
+    }
+}
