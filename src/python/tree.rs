@@ -8,8 +8,8 @@ use pyo3::prelude::*;
 use super::arrays::{Floats, slice, table};
 use super::runtime::run;
 use crate::distance::Condensed;
-use crate::distance::condensed::pair_count;
-use crate::tree::{Criterion, Cuts, Dendrogram};
+use crate::distance::condensed::{pair_count, rows_for};
+use crate::tree::{ChildOrder, Criterion, Cuts, Dendrogram, LayoutOptions, Truncation};
 
 type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 type Table<'py, T> = Bound<'py, PyArray2<T>>;
@@ -17,6 +17,42 @@ type Table<'py, T> = Bound<'py, PyArray2<T>>;
 /// A linkage matrix that is known to describe a tree.
 #[pyclass(frozen, name = "Dendrogram", module = "clustrs._clustrs.tree")]
 pub(super) struct PyDendrogram(pub Dendrogram);
+
+/// [`crate::tree::Layout`] as arrays, with -1 for what is absent.
+#[pyclass(frozen, get_all, module = "clustrs._clustrs.tree")]
+struct Layout {
+    tip_nodes: Py<PyArray1<i64>>,
+    tip_links: Py<PyArray1<i64>>,
+    link_nodes: Py<PyArray1<i64>>,
+    link_groups: Py<PyArray1<i64>>,
+    link_positions: Py<PyArray2<f64>>,
+    link_heights: Py<PyArray2<f64>>,
+    hidden_tips: Py<PyArray1<i64>>,
+    hidden_heights: Py<PyArray1<f64>>,
+}
+
+impl Layout {
+    fn new(py: Python<'_>, layout: crate::tree::Layout) -> PyResult<Self> {
+        let crate::tree::Layout { tips, links, hidden } = layout;
+        let indices = |indices: &mut dyn Iterator<Item = Option<usize>>| {
+            PyArray1::from_iter(py, indices.map(|index| index.map_or(-1, |i| i as i64))).unbind()
+        };
+        let positions = links.iter().map(|link| [0, 0, 1, 1].map(|side| link.legs[side]));
+        let heights =
+            links.iter().map(|link| [link.feet[0], link.height, link.height, link.feet[1]]);
+        Ok(Self {
+            tip_nodes: indices(&mut tips.iter().map(|tip| Some(tip.node))),
+            tip_links: indices(&mut tips.iter().map(|tip| tip.link)),
+            link_nodes: indices(&mut links.iter().map(|link| Some(link.node))),
+            link_groups: indices(&mut links.iter().map(|link| link.group)),
+            link_positions: four_columns(py, positions.collect())?.unbind(),
+            link_heights: four_columns(py, heights.collect())?.unbind(),
+            hidden_tips: indices(&mut hidden.iter().map(|merge| Some(merge.tip))),
+            hidden_heights: PyArray1::from_iter(py, hidden.iter().map(|merge| merge.height))
+                .unbind(),
+        })
+    }
+}
 
 /// The work of a walk that visits each node a few times.
 fn walk(leaves: usize) -> usize {
@@ -158,8 +194,50 @@ impl PyDendrogram {
         let work = pair_count(self.0.leaves()).saturating_mul(8);
         run(py, work, |control| self.0.cophenetic_correlation(distances, control))
     }
+
+    fn optimally_ordered(&self, py: Python<'_>, distances: Floats) -> PyResult<Self> {
+        let distances = Condensed::from_values(distances.values()?)?;
+        let work = pair_count(self.0.leaves()).saturating_mul(64);
+        run(py, work, |control| self.0.optimally_ordered(distances, control)).map(Self)
+    }
+
+    #[pyo3(signature = (*, tips=None, levels=None, order="stored", group_below=None, spacing=1.0))]
+    fn layout(
+        &self,
+        py: Python<'_>,
+        tips: Option<usize>,
+        levels: Option<usize>,
+        order: &str,
+        group_below: Option<f64>,
+        spacing: f64,
+    ) -> PyResult<Layout> {
+        let truncation = tips.map(Truncation::Tips).or(levels.map(Truncation::Levels));
+        let order = match order {
+            "stored" => ChildOrder::Stored,
+            "size-ascending" => ChildOrder::SizeAscending,
+            "size-descending" => ChildOrder::SizeDescending,
+            "height-ascending" => ChildOrder::HeightAscending,
+            "height-descending" => ChildOrder::HeightDescending,
+            _ => return Err(PyValueError::new_err(format!("unknown order of children: {order}"))),
+        };
+        let options = LayoutOptions {
+            truncation: truncation.unwrap_or_default(),
+            order,
+            group_below: group_below.unwrap_or(f64::NEG_INFINITY),
+            spacing,
+        };
+        Layout::new(py, self.walk(py, |tree| Ok(tree.layout(options)))?)
+    }
+}
+
+/// The number of observations that have this many distances between them.
+#[pyfunction]
+fn observations(pairs: usize) -> PyResult<usize> {
+    Ok(rows_for(pairs)?)
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(observations, module)?)?;
+    module.add_class::<Layout>()?;
     module.add_class::<PyDendrogram>()
 }

@@ -5,13 +5,16 @@ mod cut;
 mod dendrogram;
 mod flat;
 mod inconsistency;
+mod layout;
 mod newick;
+mod ordering;
 mod schedule;
 
 pub use cut::Cuts;
 pub use dendrogram::{Dendrogram, Merge};
 pub use flat::{Criterion, Leader};
 pub use inconsistency::Inconsistency;
+pub use layout::{ChildOrder, Hidden, Layout, LayoutOptions, Link, Tip, Truncation};
 
 /// A power of two that brings numbers up to `largest` to where their squares and long sums neither
 /// overflow nor underflow. It is 1 for all ordinary data.

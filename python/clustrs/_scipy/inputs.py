@@ -1,12 +1,12 @@
-"""Reads SciPy's linkage and inconsistency matrices."""
+"""Reads SciPy's linkage and inconsistency matrices, and condensed distances."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from clustrs._arrays import as_doubles
-from clustrs._clustrs.tree import Dendrogram
+from clustrs._arrays import Floats, as_doubles, as_floats
+from clustrs._clustrs.tree import Dendrogram, observations
 
 
 def ensure_four_columns(matrix: NDArray[Any], title: str) -> None:
@@ -45,3 +45,13 @@ def as_depth(depth: float, tree: Dendrogram) -> int:
     if depth < 0 or depth != np.floor(depth):
         raise ValueError(f"the depth must be a nonnegative integer, not {depth}")
     return int(min(depth, tree.leaves))
+
+
+def as_condensed(distances: ArrayLike, name: str) -> tuple[Floats, int]:
+    """Return the distances, and the number of observations that they are between."""
+    vector = as_floats(distances, name)
+    if vector.ndim != 1 or not vector.size:
+        raise ValueError(
+            f"{name} must be a vector of condensed distances, not shape {vector.shape}"
+        )
+    return vector, observations(vector.size)
