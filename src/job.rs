@@ -3,12 +3,16 @@
 //! Only this module calls rayon. A serial job therefore never starts rayon's global pool, which
 //! would hang in a forked child.
 
+mod scatter;
+mod team;
+
 use std::cmp::Ordering;
 use std::sync::Mutex;
 
 use fearless_simd::Level;
 use rayon::slice::ParallelSliceMut;
 
+pub(crate) use self::{scatter::Scatter, team::Team};
 use crate::{Control, Error, Result};
 
 /// Waking another thread costs about as much as this many arithmetic operations.

@@ -1,6 +1,6 @@
 """Turns whatever array the caller has into one that the extension can read."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,11 +19,11 @@ def as_floats(data: ArrayLike, name: str) -> Floats:
     if dtype.kind in "cmMV":
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
     try:
-        floats: Floats = np.asarray(data, np.float32 if dtype.char == "f" else np.float64, "C")
+        floats: Any = np.asarray(data, np.float32 if dtype.char == "f" else np.float64, "C")
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} must hold real numbers: {error}") from None
-    return floats if floats.flags.aligned else floats.copy()
+    return cast(Floats, floats if floats.flags.aligned else floats.copy())
 
 
 def as_doubles(data: ArrayLike, name: str) -> NDArray[np.float64]:

@@ -1,5 +1,25 @@
 //! Pairwise distances.
+//!
+//! The lanes of a vector hold different points, never different columns of one point. Each pair is
+//! therefore summed in SciPy's order whatever the vector width, and gives SciPy's bits.
+//!
+//! A [`Metric`] is fitted to the tables as a *kernel*, which prepares each row once and then fills
+//! *tiles* of distances. Everything that needs distances consumes tiles.
 
 pub(crate) mod condensed;
+pub(crate) mod defined;
+pub(crate) mod kernels;
+mod metric;
+pub(crate) mod missing;
+pub(crate) mod pairwise;
+pub(crate) mod points;
+mod square;
+pub(crate) mod standardize;
+pub(crate) mod tile;
 
 pub use condensed::Condensed;
+pub use metric::Metric;
+pub use missing::*;
+pub use pairwise::{cdist, cdist_into, pdist, pdist_into};
+pub use square::{Cell, Symmetry, to_condensed, to_square};
+pub use standardize::*;

@@ -1,0 +1,28 @@
+from typing import Any, Self, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clustrs._arrays import Floats
+
+__all__ = ["Metric", "pairwise", "squareform"]
+
+@final
+class Metric:
+    def __new__(
+        cls,
+        name: str,
+        *,
+        p: float | None = None,
+        r: float | None = None,
+        w: NDArray[np.float64] | None = None,
+        V: NDArray[np.float64] | None = None,
+        VI: NDArray[np.float64] | None = None,
+    ) -> Self: ...
+    @property
+    def name(self) -> str: ...
+
+def pairwise(
+    first: Floats, second: Floats | None, metric: Metric, out: NDArray[Any] | bool
+) -> NDArray[Any]: ...
+def squareform(distances: NDArray[Any], check: bool) -> NDArray[Any]: ...

@@ -1,0 +1,74 @@
+"""Resolves a `metric` argument: a name for the vector kernel, or a Python function."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clustrs._arrays import as_doubles
+from clustrs._clustrs.distance import Metric
+from clustrs._extras import require
+
+MetricLike: TypeAlias = str | Callable[..., Any]
+
+_ARRAY_DIMENSIONS = {"w": 1, "V": 1, "VI": 2}
+_BOOLEAN_ONLY = {"dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
+
+
+def is_python_metric(metric: MetricLike) -> bool:
+    """Whether `metric` is a function, or names one of SciPy's as ``test_<name>``."""
+    if isinstance(metric, str):
+        return metric[:5].lower() == "test_"
+    if not callable(metric):
+        raise TypeError(f"metric must be a name or a function, not {type(metric).__name__}")
+    return True
+
+
+def native_metric(name: str, arguments: Mapping[str, Any]) -> Metric:
+    """The metric of that name, with SciPy's keyword arguments."""
+    if not arguments:
+        return Metric(name)
+    given = {key: value for key, value in arguments.items() if value is not None}
+    arrays = {key: as_doubles(given[key], key) for key in _ARRAY_DIMENSIONS if key in given}
+    if "VI" in arrays:
+        arrays["VI"] = np.atleast_2d(arrays["VI"])
+    metric = Metric(name, **given | arrays)
+    for key, array in arrays.items():
+        if array.ndim != _ARRAY_DIMENSIONS[key]:
+            raise ValueError(f"{key} must be {_ARRAY_DIMENSIONS[key]}-dimensional: {array.shape}")
+    return metric
+
+
+def python_metric(
+    metric: MetricLike, tables: list[NDArray[Any]], arguments: Mapping[str, Any]
+) -> tuple[Callable[[Any, Any], Any], list[NDArray[Any]]]:
+    """A function of two rows, and the tables in the type that it should see.
+
+    SciPy's own two-vector functions get what SciPy gives them: doubles or booleans, in which
+    differences cannot wrap around, and variances estimated from all rows.
+    """
+    if isinstance(metric, str):
+        name = Metric(metric[5:]).name
+        metric = getattr(require("scipy.spatial.distance", "scipy"), name, None) or ""
+        if not callable(metric):
+            raise ValueError(f"SciPy has no Python version of the {name} metric")
+    arguments = {
+        key: value
+        for key, value in arguments.items()
+        if value is not None or key not in _ARRAY_DIMENSIONS
+    }
+    if getattr(metric, "__module__", None) == "scipy.spatial.distance":
+        name = metric.__name__
+        tables = [as_doubles(table, "the table") for table in tables]
+        if name in _BOOLEAN_ONLY:
+            tables = [table != 0 for table in tables]
+        elif name == "seuclidean" and "V" not in arguments:
+            arguments["V"] = np.vstack(tables).var(axis=0, ddof=1)
+        elif name == "mahalanobis" and "VI" not in arguments:
+            pooled = np.vstack(tables)
+            if len(pooled) <= pooled.shape[1]:
+                raise ValueError("the covariance is singular: pass VI, or more rows than columns")
+            arguments["VI"] = np.linalg.inv(np.atleast_2d(np.cov(pooled.T))).T
+    return partial(metric, **arguments), tables

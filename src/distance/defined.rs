@@ -1,0 +1,70 @@
+//! Names the row or column that leaves distances undefined, for callers that cannot use a NaN.
+
+use super::Metric;
+use super::points::Points;
+use crate::job::Job;
+use crate::{Error, Matrix, Result};
+
+impl Points {
+    /// Like [`Points::new`], but refuses a table that has no distances under `metric`.
+    pub fn checked(table: Matrix, metric: &Metric, job: Job) -> Result<Self> {
+        ensure_defined(table, metric, job)?;
+        let points = Self::new(table, metric, job)?;
+        points.ensure_rows_defined(metric)?;
+        Ok(points)
+    }
+
+    /// Names the first row, of a finite table, from which no distance can be taken.
+    pub fn ensure_rows_defined(&self, metric: &Metric) -> Result<()> {
+        let reason = match metric.split_weights().0 {
+            Metric::Cosine => {
+                "is all zeros, so it has no direction and its cosine distances are undefined; \
+                 drop it or use another metric"
+            }
+            Metric::Correlation | Metric::Spearman | Metric::Kendall => {
+                "is constant, so its correlations are undefined; drop it or use another metric"
+            }
+            Metric::JensenShannon => {
+                "is all zeros or has a negative value, so it is not a distribution; \
+                 drop it or use another metric"
+            }
+            _ => return Ok(()),
+        };
+        let row = self.norms.iter().position(|norm| !norm.is_finite());
+        row.map_or(Ok(()), |row| Err(Error::InvalidRow { row, reason }))
+    }
+}
+
+/// The checks that need no prepared rows.
+pub(crate) fn ensure_defined(table: Matrix, metric: &Metric, job: Job) -> Result<()> {
+    table.ensure_not_empty()?;
+    metric.validate(table.columns())?;
+    table.ensure_finite(job)?;
+    let metric = metric.split_weights().0;
+    if *metric == Metric::Dice {
+        let reason = "dice distance is for 0 and 1 only; compare the table with a threshold first";
+        table.ensure_cells(|cell| cell == 0.0 || cell == 1.0, reason, job)?;
+    }
+    match metric {
+        Metric::Dice | Metric::SokalSneath | Metric::BrayCurtis => {
+            let is_zero =
+                |&row: &usize| (0..table.columns()).all(|column| table.get(row, column) == 0.0);
+            let mut zero_rows = (0..table.rows()).filter(is_zero);
+            let Some((first, second)) = zero_rows.next().zip(zero_rows.next()) else {
+                return Ok(());
+            };
+            let reason = "both are all zeros, which gives 0/0 under this metric; drop such rows";
+            Err(Error::InvalidDistance { first, second, value: f64::NAN, reason })
+        }
+        Metric::SEuclidean { variances } if table.rows() > 1 => {
+            let is_flat = |&column: &usize| match variances {
+                Some(variances) => variances[column] <= 0.0 || variances[column].is_nan(),
+                None => (1..table.rows()).all(|row| table.get(row, column) == table.get(0, column)),
+            };
+            let reason = "is constant: seuclidean needs a positive variance to divide by; drop it";
+            let column = (0..table.columns()).find(is_flat);
+            column.map_or(Ok(()), |column| Err(Error::InvalidColumn { column, reason }))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,149 @@
+//! Metrics that count the columns in which two rows agree.
+
+use fearless_simd::{Level, dispatch, prelude::*};
+
+use super::elementary::count;
+use super::{Columns, Kernel, copy_row, largest_magnitude, term};
+use crate::distance::Metric;
+use crate::distance::tile::{Lanes, Term, Tile};
+
+/// A metric of rows read as true and false. Without weights they are packed 64 to a feature.
+pub(super) struct Counts {
+    pub metric: Metric,
+    pub columns: Columns,
+}
+
+/// Hamming or Dice distance of rows that may hold more than 0 and 1.
+pub(super) struct RawValues {
+    pub metric: Metric,
+    pub columns: Columns,
+}
+
+/// Adds the set bits of each lane of `bits` to the integer kept in that lane of `sum`.
+#[inline(always)]
+pub(super) fn add_set_bits<S: Simd>(sum: Lanes<S>, bits: S::u64s) -> Lanes<S> {
+    (sum.bitcast::<S::u64s>() + bits.count_ones()).bitcast()
+}
+
+#[inline(always)]
+fn one_where<S: Simd>(simd: S, mask: S::mask64s) -> Lanes<S> {
+    mask.select(Lanes::<S>::splat(simd, 1.0), Lanes::<S>::splat(simd, 0.0))
+}
+
+term!(SharedBits<1, 1>, |[both], [u], [v]| {
+    [add_set_bits::<S>(both, u.bitcast::<S::u64s>() & v.bitcast::<S::u64s>())]
+});
+term!(Contingency<1, 4>, |[both, only_u, only_v, neither], [u], [v]| {
+    let (not_u, not_v) = (-u + 1.0, -v + 1.0);
+    [both + u * v, only_u + u * not_v, only_v + not_u * v, neither + not_u * not_v]
+});
+term!(Unequal<1, 1>, |[differ], [u], [v]| [differ + one_where(u.token(), !u.simd_eq(v))]);
+term!(FuzzyDice<1, 2>, |[both, differ], [u], [v]| {
+    [both + u * v, differ + (u * (-v + 1.0) + v * (-u + 1.0))]
+});
+term!(
+    /// With weights, SciPy counts non-zero pairs and unequal pairs instead.
+    CountedDice<1, 2>,
+    |[both, differ], [u], [v]| {
+        let both = both + one_where(u.token(), !(u.simd_eq(0.0) | v.simd_eq(0.0)));
+        [both, differ + one_where(u.token(), !u.simd_eq(v))]
+    }
+);
+
+fn dice(both: f64, differ: f64) -> f64 {
+    differ / (2.0 * both + differ)
+}
+
+impl Counts {
+    /// Finishes with `distance` of the counts: both, only the first, only the second, neither.
+    fn finish(&self, tile: &mut Tile, distance: impl Fn([f64; 4]) -> f64) {
+        if self.columns.weights.is_some() {
+            return tile.finish(|counts, _, _| distance(counts));
+        }
+        let columns = self.columns.count as f64;
+        tile.finish(|[both], u, v| {
+            let both = count(both);
+            distance([both, u - both, v - both, columns - u - v + both])
+        });
+    }
+}
+
+impl Kernel for Counts {
+    fn features(&self) -> usize {
+        self.columns.weights.as_ref().map_or(self.columns.count.div_ceil(64), Vec::len)
+    }
+
+    fn cost(&self) -> usize {
+        4 * self.features()
+    }
+
+    fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
+        let mut set = 0;
+        dispatch!(level, _ => {
+            if self.columns.weights.is_some() {
+                features.iter_mut().zip(&*cells).for_each(|(to, &cell)| *to = f64::from(cell != 0.0));
+            } else {
+                for (word, cells) in features.iter_mut().zip(cells.chunks(64)) {
+                    let bits = cells.iter().zip(0u64..).fold(0, |bits, (&cell, bit)| bits | u64::from(cell != 0.0) << bit);
+                    *word = f64::from_bits(bits);
+                    set += u64::from(bits.count_ones());
+                }
+            }
+            if largest_magnitude(cells).is_nan() { f64::NAN } else { set as f64 }
+        })
+    }
+
+    fn fill(&self, tile: &mut Tile) {
+        match &self.columns.weights {
+            None => tile.sum(SharedBits, self.features()),
+            Some(weights) => tile.sum(super::Weighted(Contingency, weights), weights.len()),
+        }
+        let all = self.columns.total_weight();
+        match self.metric {
+            Metric::Hamming => self.finish(tile, |[_, u, v, _]| (u + v) / all),
+            Metric::Jaccard => {
+                self.finish(
+                    tile,
+                    |[both, u, v, _]| {
+                        if u + v == 0.0 { 0.0 } else { (u + v) / (both + u + v) }
+                    },
+                )
+            }
+            Metric::Dice => self.finish(tile, |[both, u, v, _]| dice(both, u + v)),
+            Metric::RogersTanimoto => {
+                self.finish(tile, |[_, u, v, _]| 2.0 * (u + v) / (all + u + v))
+            }
+            Metric::RussellRao => self.finish(tile, |[both, ..]| (all - both) / all),
+            Metric::SokalSneath => {
+                self.finish(tile, |[both, u, v, _]| 2.0 * (u + v) / (2.0 * (u + v) + both));
+            }
+            Metric::Yule => self.finish(tile, |[both, u, v, neither]| {
+                if u * v == 0.0 { 0.0 } else { 2.0 * (u * v) / (both * neither + u * v) }
+            }),
+            _ => unreachable!("{} is not a counting metric", self.metric.name()),
+        }
+    }
+}
+
+impl Kernel for RawValues {
+    fn features(&self) -> usize {
+        self.columns.count
+    }
+
+    fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
+        copy_row(cells, features, level)
+    }
+
+    fn fill(&self, tile: &mut Tile) {
+        if self.metric == Metric::Hamming {
+            let all = self.columns.total_weight();
+            self.columns.sum(tile, Unequal);
+            return tile.finish(|[differ], _, _| differ / all);
+        }
+        match &self.columns.weights {
+            None => tile.sum(FuzzyDice, self.columns.count),
+            Some(weights) => tile.sum(super::Weighted(CountedDice, weights), weights.len()),
+        }
+        tile.finish(|[both, differ], _, _| dice(both, differ));
+    }
+}

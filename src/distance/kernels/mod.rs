@@ -1,0 +1,209 @@
+//! Each metric as a way to prepare a row and to fill a tile.
+
+mod angle;
+mod binary;
+mod elementary;
+mod kendall;
+mod norm;
+mod ratio;
+mod whitened;
+
+use std::sync::Arc;
+
+use fearless_simd::{Level, dispatch, prelude::*};
+
+pub(crate) use self::angle::{centre, rank};
+pub(crate) use self::elementary::unit_scale;
+use super::Metric;
+use super::tile::{Lanes, Term, Tile};
+use crate::job::Job;
+use crate::matrix::{blocks, widen, with_slice};
+use crate::{Error, Matrix, Result, Values};
+
+/// A metric fitted to its tables.
+pub(crate) trait Kernel: Send + Sync {
+    /// The length of a prepared row.
+    fn features(&self) -> usize;
+
+    /// Writes the features of the row `cells`, which it may overwrite, and returns its *norm*: one
+    /// number for [`Tile::finish`]. A NaN makes every distance from the row NaN.
+    fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64;
+
+    /// Computes the tile's distances.
+    fn fill(&self, tile: &mut Tile);
+
+    /// Roughly the work of one pair, counting 1 for a column under Euclidean distance.
+    fn cost(&self) -> usize {
+        self.features()
+    }
+
+    /// The same for preparing one row.
+    fn preparation_cost(&self) -> usize {
+        self.features()
+    }
+}
+
+/// The kernel of `metric` for distances among the rows of `tables`.
+pub(crate) fn fit(metric: &Metric, tables: &[Matrix], job: Job) -> Result<Arc<dyn Kernel>> {
+    let columns = tables[0].columns();
+    if let Some(other) = tables.iter().find(|table| table.columns() != columns) {
+        let reason = format!("one has {columns} columns and the other {}", other.columns());
+        return Err(Error::argument("tables", reason));
+    }
+    metric.validate(columns)?;
+    let (metric, weights) = metric.split_weights();
+    let shape = Columns { count: columns, weights: weights.map(<[f64]>::to_vec) };
+    if let Some((p, r)) = metric.exponents() {
+        return Ok(Arc::new(norm::Norm::new(p, r, shape, Extent::of_tables(tables, job)?)));
+    }
+    let binary = || Ok::<_, Error>(weights.is_none() && Extent::of_tables(tables, job)?.binary);
+    Ok(match metric {
+        Metric::Cosine => Arc::new(angle::Angle::new(angle::Origin::Zero, shape)),
+        Metric::Correlation => Arc::new(angle::Angle::new(angle::Origin::Mean, shape)),
+        Metric::Spearman => Arc::new(angle::Angle::new(angle::Origin::MeanRank, shape)),
+        Metric::Kendall => kendall::kernel(columns),
+        Metric::SEuclidean { variances } => {
+            Arc::new(whitened::Standardised::new(variances.as_deref(), tables, job)?)
+        }
+        Metric::Mahalanobis { inverse_covariance } => {
+            Arc::new(whitened::Mahalanobis::new(inverse_covariance.as_deref(), tables, job)?)
+        }
+        Metric::BrayCurtis => {
+            Arc::new(ratio::Ratio::new(ratio::Form::BrayCurtis, shape, tables, job)?)
+        }
+        Metric::Canberra => Arc::new(ratio::Ratio::new(ratio::Form::Canberra, shape, tables, job)?),
+        Metric::JensenShannon => Arc::new(ratio::JensenShannon { columns }),
+        Metric::Hamming | Metric::Dice if !binary()? => {
+            Arc::new(binary::RawValues { metric: metric.clone(), columns: shape })
+        }
+        _ => Arc::new(binary::Counts { metric: metric.clone(), columns: shape }),
+    })
+}
+
+/// The table's columns, and their weights if any.
+struct Columns {
+    count: usize,
+    weights: Option<Vec<f64>>,
+}
+
+impl Columns {
+    fn sum<const N: usize>(&self, tile: &mut Tile, term: impl Term<1, N>) {
+        match &self.weights {
+            None => tile.sum(term, self.count),
+            Some(weights) => tile.sum(Weighted(term, weights), self.count),
+        }
+    }
+
+    fn weight(&self, column: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[column])
+    }
+
+    fn total_weight(&self) -> f64 {
+        self.weights.as_ref().map_or(self.count as f64, |weights| weights.iter().sum())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Weighted<'a, T>(T, &'a [f64]);
+
+impl<T: Term<1, N>, const N: usize> Term<1, N> for Weighted<'_, T> {
+    #[inline(always)]
+    fn add<S: Simd>(
+        self,
+        mut sums: [Lanes<S>; N],
+        column: usize,
+        u: [Lanes<S>; 1],
+        v: [Lanes<S>; 1],
+    ) -> [Lanes<S>; N] {
+        // Adding to negative zero changes nothing, so the compiler drops that step.
+        let terms = self.0.add::<S>([Lanes::<S>::splat(u[0].token(), -0.0); N], column, u, v);
+        for (sum, term) in sums.iter_mut().zip(terms) {
+            *sum += term * self.1[column];
+        }
+        sums
+    }
+}
+
+/// Declares a [`Term`] that has no arguments: `term!(Name, |[sums], [u], [v]| new_sums)`.
+macro_rules! term {
+    ($(#[$doc:meta])* $name:ident<$planes:literal, $count:literal>, |$sums:pat_param, $u:pat_param, $v:pat_param| $body:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub(crate) struct $name;
+
+        impl Term<$planes, $count> for $name {
+            #[inline(always)]
+            fn add<S: Simd>(
+                self,
+                $sums: [Lanes<S>; $count],
+                _: usize,
+                $u: [Lanes<S>; $planes],
+                $v: [Lanes<S>; $planes],
+            ) -> [Lanes<S>; $count] {
+                $body
+            }
+        }
+    };
+}
+pub(crate) use term;
+
+/// The largest magnitude in `cells`, or NaN if one is NaN.
+#[inline(always)]
+pub(crate) fn largest_magnitude(cells: &[f64]) -> f64 {
+    // Magnitudes order as their bits do, with NaN on top; and an integer maximum vectorises.
+    f64::from_bits(
+        cells.iter().fold(0, |top: i64, cell| top.max(cell.abs().to_bits() as i64)) as u64
+    )
+}
+
+/// Prepares a row by copying it. Its norm is its largest magnitude.
+fn copy_row(cells: &[f64], features: &mut [f64], level: Level) -> f64 {
+    features.copy_from_slice(cells);
+    dispatch!(level, _ => largest_magnitude(cells))
+}
+
+/// What kind of numbers the tables hold, NaN aside.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent {
+    /// The least magnitude above zero.
+    pub smallest: f64,
+    pub largest: f64,
+    /// Whether all are 0 or 1.
+    pub binary: bool,
+}
+
+impl Extent {
+    pub fn of_tables(tables: &[Matrix], job: Job) -> Result<Self> {
+        Self::of(tables.iter().map(|table| table.values()), job)
+    }
+
+    pub fn of<'a>(slices: impl IntoIterator<Item = Values<'a>>, job: Job) -> Result<Self> {
+        let mut whole = Self { smallest: f64::INFINITY, largest: 0.0, binary: true };
+        for values in slices {
+            let parts = job.sized(values.len()).map(blocks(values.len(), 1 << 16), |block| {
+                Ok(with_slice!(values.slice(block), cells => dispatch!(job.level, _ => Self::of_cells(cells))))
+            })?;
+            for part in parts {
+                whole.smallest = whole.smallest.min(part.smallest);
+                whole.largest = whole.largest.max(part.largest);
+                whole.binary &= part.binary;
+            }
+        }
+        Ok(whole)
+    }
+
+    #[inline(always)]
+    fn of_cells(cells: &[impl crate::Real]) -> Self {
+        let infinity = f64::INFINITY.to_bits() as i64;
+        let (mut smallest, mut largest, mut other) = (infinity, 0, 0u64);
+        for &cell in cells {
+            let cell = widen(cell);
+            let bits = if cell.is_nan() { 0 } else { cell.abs().to_bits() as i64 };
+            smallest = smallest.min(if bits == 0 { infinity } else { bits });
+            largest = largest.max(bits);
+            other |= u64::from((cell != 0.0) & (cell != 1.0));
+        }
+        let [smallest, largest] = [smallest, largest].map(|bits| f64::from_bits(bits as u64));
+        Self { smallest, largest, binary: other == 0 }
+    }
+}

@@ -1,0 +1,120 @@
+//! Metrics for abundances: Bray-Curtis, Canberra and Jensen-Shannon.
+
+use fearless_simd::{Level, dispatch, prelude::*};
+
+use super::elementary::ln;
+use super::{Columns, Extent, Kernel, copy_row, largest_magnitude, term, unit_scale};
+use crate::distance::tile::{Lanes, Term, Tile};
+use crate::job::Job;
+use crate::{Matrix, Result};
+
+pub(super) enum Form {
+    BrayCurtis,
+    Canberra,
+}
+
+pub(super) struct Ratio {
+    form: Form,
+    columns: Columns,
+    /// Below 1 only if sums of the cells could overflow. The ratios do not change.
+    scale: f64,
+}
+
+term!(GapAndTotal<1, 2>, |[gap, total], [u], [v]| [gap + (u - v).abs(), total + (u + v).abs()]);
+term!(RelativeGap<1, 1>, |[sum], [u], [v]| {
+    let total = u.abs() + v.abs();
+    [sum + (u - v).abs() / total.simd_eq(0.0).select(Lanes::<S>::splat(u.token(), 1.0), total)]
+});
+
+impl Ratio {
+    pub fn new(form: Form, columns: Columns, tables: &[Matrix], job: Job) -> Result<Self> {
+        let huge = Extent::of_tables(tables, job)?.largest > 1e290;
+        Ok(Self { form, columns, scale: if huge { 0.5f64.powi(64) } else { 1.0 } })
+    }
+}
+
+impl Kernel for Ratio {
+    fn features(&self) -> usize {
+        self.columns.count
+    }
+
+    fn cost(&self) -> usize {
+        4 * self.columns.count
+    }
+
+    fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
+        cells.iter_mut().for_each(|cell| *cell *= self.scale);
+        copy_row(cells, features, level)
+    }
+
+    fn fill(&self, tile: &mut Tile) {
+        match self.form {
+            Form::Canberra => self.columns.sum(tile, RelativeGap),
+            Form::BrayCurtis => {
+                self.columns.sum(tile, GapAndTotal);
+                tile.finish(|[gap, total], _, _| gap / total);
+            }
+        }
+    }
+}
+
+/// Features are each share `p` and `p ln p`, which leaves one logarithm for each pair and column.
+/// The norm is infinite for a row that is no distribution, as then are SciPy's distances.
+pub(super) struct JensenShannon {
+    pub columns: usize,
+}
+
+term!(Divergence<2, 1>, |[sum], [p, p_ln_p], [q, q_ln_q]| {
+    [sum + ((p_ln_p + q_ln_q) - (p + q) * ln::<S>((p + q) * 0.5))]
+});
+
+impl Kernel for JensenShannon {
+    fn features(&self) -> usize {
+        2 * self.columns
+    }
+
+    fn cost(&self) -> usize {
+        12 * self.columns
+    }
+
+    fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
+        features.fill(0.0);
+        let largest = largest_magnitude(cells);
+        if !largest.is_finite() {
+            return f64::NAN;
+        }
+        if largest == 0.0 || cells.iter().any(|&cell| cell < 0.0) {
+            return f64::INFINITY;
+        }
+        let scale = unit_scale(largest);
+        let total: f64 = cells.iter().map(|cell| cell * scale).sum();
+        dispatch!(level, simd => for (feature, cell) in features.as_chunks_mut().0.iter_mut().zip(&*cells) {
+            *feature = with_entropy(simd, cell * scale / total);
+        });
+        0.0
+    }
+
+    fn fill(&self, tile: &mut Tile) {
+        let (first, second) = (tile.first, tile.second);
+        tile.sum(Divergence, self.columns);
+        tile.finish(|[sum], u, v| if u + v > 0.0 { u + v } else { (sum / 2.0).sqrt() });
+        // The entropies of close rows cancel. This form of the same sum does not.
+        let careful = |row, column| {
+            let shares = first.features_of(row).zip(second.features_of(column)).step_by(2);
+            let terms = shares.filter(|(p, q)| p != q).map(|(p, q)| match (p - q) / (p + q) {
+                tilt if tilt.abs() == 1.0 => (p + q) * std::f64::consts::LN_2,
+                tilt if tilt.abs() > 0.5 => {
+                    p * (2.0 * p / (p + q)).ln() + q * (2.0 * q / (p + q)).ln()
+                }
+                tilt => (p + q) * (tilt * tilt.atanh() + 0.5 * (-tilt * tilt).ln_1p()),
+            });
+            (terms.fold(0.0, |sum, term| sum + term) / 2.0).sqrt()
+        };
+        tile.repair(|distance, _, _| distance < 2e-3 || distance.is_nan(), careful);
+    }
+}
+
+#[inline(always)]
+fn with_entropy<S: Simd>(simd: S, share: f64) -> [f64; 2] {
+    [share, share * ln::<S>(Lanes::<S>::splat(simd, share))[0]]
+}

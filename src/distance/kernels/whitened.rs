@@ -1,0 +1,290 @@
+//! Metrics that divide out the spread of the columns: standardised Euclidean and Mahalanobis.
+
+use fearless_simd::{Level, dispatch, prelude::*};
+
+use super::norm::SAFE_SUMS;
+use super::{Kernel, largest_magnitude, term, unit_scale};
+use crate::distance::tile::{Lanes, Term, Tile, deal};
+use crate::job::Job;
+use crate::matrix::blocks;
+use crate::{Error, Matrix, Result, memory};
+
+/// The columns of all tables together, each scaled by a power of two so that its square is safe.
+struct Spread<'a> {
+    tables: &'a [Matrix<'a>],
+    rows: usize,
+    scales: Vec<f64>,
+    /// Of the scaled columns. That of a constant column is exact.
+    means: Vec<f64>,
+}
+
+impl<'a> Spread<'a> {
+    fn new(tables: &'a [Matrix<'a>], job: Job) -> Result<Self> {
+        let (rows, columns) = (tables.iter().map(|table| table.rows()).sum(), tables[0].columns());
+        let mut spread =
+            Self { tables, rows, scales: vec![1.0; columns], means: vec![0.0; columns] };
+        let mut ranges = vec![(f64::INFINITY, f64::NEG_INFINITY); columns];
+        spread.for_each_row(job, |row| {
+            ranges
+                .iter_mut()
+                .zip(row)
+                .for_each(|(range, &cell)| *range = (range.0.min(cell), range.1.max(cell)));
+        })?;
+        spread.scales =
+            ranges.iter().map(|(low, high)| unit_scale(low.abs().max(high.abs()))).collect();
+        let mut sums = vec![0.0; columns];
+        spread.for_each_row(job, |row| {
+            sums.iter_mut().zip(row).for_each(|(sum, cell)| *sum += cell)
+        })?;
+        let mean = |((sum, &(low, high)), scale): ((f64, &(f64, f64)), &f64)| {
+            if low == high { low * scale } else { sum / rows as f64 }
+        };
+        spread.means = sums.into_iter().zip(&ranges).zip(&spread.scales).map(mean).collect();
+        Ok(spread)
+    }
+
+    /// Visits each row, scaled and centred.
+    fn for_each_row(&self, job: Job, mut visit: impl FnMut(&[f64])) -> Result<()> {
+        let mut cells = vec![0.0; self.scales.len()];
+        for table in self.tables {
+            for row in 0..table.rows() {
+                job.check()?;
+                table.row(row).copy_to(&mut cells);
+                for ((cell, scale), mean) in cells.iter_mut().zip(&self.scales).zip(&self.means) {
+                    *cell = *cell * scale - mean;
+                }
+                visit(&cells);
+            }
+        }
+        Ok(())
+    }
+
+    fn variances(&self, job: Job) -> Result<Vec<f64>> {
+        let mut sums = vec![0.0; self.scales.len()];
+        self.for_each_row(job, |row| {
+            sums.iter_mut().zip(row).for_each(|(sum, cell)| *sum += cell * cell)
+        })?;
+        Ok(sums.iter().map(|sum| sum / (self.rows as f64 - 1.0)).collect())
+    }
+
+    fn inverse_covariance(&self, job: Job) -> Result<Vec<f64>> {
+        let (rows, columns) = (self.rows, self.scales.len());
+        if rows <= columns {
+            let reason = format!(
+                "the covariance of {columns} columns is singular with only {rows} rows; \
+                 pass VI, or at least {} rows",
+                columns + 1
+            );
+            return Err(Error::argument("table", reason));
+        }
+        let mut matrix = memory::zeroed::<f64>("the covariance matrix", columns, columns)?;
+        let bands = blocks(columns, 32).zip(matrix.chunks_mut(32 * columns.max(1)));
+        job.sized(rows.saturating_mul(columns * columns)).for_each(bands, |(band, sums)| {
+            self.for_each_row(job, |row| {
+                dispatch!(job.level, _ => for (sums, &cell) in sums.chunks_mut(columns).zip(&row[band.clone()]) {
+                    add_multiple(sums, cell, row);
+                });
+            })
+        })?;
+        matrix.iter_mut().for_each(|sum| *sum /= rows as f64 - 1.0);
+        invert(&mut matrix, columns, job)?;
+        Ok(matrix)
+    }
+}
+
+#[inline(always)]
+fn add_multiple(sums: &mut [f64], factor: f64, values: &[f64]) {
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
+}
+
+/// Gauss-Jordan elimination, which needs no pivoting on a covariance matrix.
+fn invert(matrix: &mut [f64], columns: usize, job: Job) -> Result<()> {
+    let variances: Vec<f64> = matrix.iter().step_by(columns + 1).copied().collect();
+    for (column, variance) in variances.into_iter().enumerate() {
+        let mut pivot_row = matrix[column * columns..][..columns].to_vec();
+        let unexplained = std::mem::replace(&mut pivot_row[column], 1.0);
+        if unexplained <= 1e-13 * variance {
+            let reason = "is constant or a combination of earlier columns, so the covariance \
+                          matrix is singular; drop it, or pass VI";
+            return Err(Error::InvalidColumn { column, reason });
+        }
+        pivot_row.iter_mut().for_each(|cell| *cell /= unexplained);
+        job.sized(matrix.len()).for_each(matrix.chunks_mut(64 * columns), |band| {
+            for row in band.chunks_mut(columns) {
+                let factor = std::mem::take(&mut row[column]);
+                add_multiple(row, -factor, &pivot_row);
+            }
+            Ok(())
+        })?;
+        matrix[column * columns..][..columns].copy_from_slice(&pivot_row);
+    }
+    Ok(())
+}
+
+/// The root of a quadratic `form` of the gaps between two rows, scaled so that it stays in range.
+fn careful_root(gaps: impl Iterator<Item = f64>, form: impl Fn(&[f64]) -> f64) -> f64 {
+    let mut gaps: Vec<f64> = gaps.collect();
+    let scale = unit_scale(largest_magnitude(&gaps));
+    gaps.iter_mut().for_each(|gap| *gap *= scale);
+    form(&gaps).sqrt() / scale
+}
+
+pub(super) struct Standardised {
+    scales: Vec<f64>,
+    /// Of the scaled columns, in the order of the features.
+    variances: Vec<f64>,
+}
+
+#[derive(Clone, Copy)]
+struct SquaredGapOver<'a>(&'a [f64]);
+
+impl Term<1, 1> for SquaredGapOver<'_> {
+    #[inline(always)]
+    fn add<S: Simd>(
+        self,
+        [sum]: [Lanes<S>; 1],
+        column: usize,
+        [u]: [Lanes<S>; 1],
+        [v]: [Lanes<S>; 1],
+    ) -> [Lanes<S>; 1] {
+        [sum + (u - v) * (u - v) / self.0[column]]
+    }
+}
+
+impl Standardised {
+    pub fn new(given: Option<&[f64]>, tables: &[Matrix], job: Job) -> Result<Self> {
+        let (scales, variances): (Vec<f64>, Vec<f64>) = match given {
+            Some(variances) => {
+                let scale =
+                    |variance: f64| if variance > 0.0 { unit_scale(variance.sqrt()) } else { 1.0 };
+                variances
+                    .iter()
+                    .map(|&variance| {
+                        (scale(variance), variance * scale(variance) * scale(variance))
+                    })
+                    .unzip()
+            }
+            None => {
+                let spread = Spread::new(tables, job)?;
+                let variances = spread.variances(job)?;
+                (spread.scales, variances)
+            }
+        };
+        let mut dealt = variances.clone();
+        deal(&variances, &mut dealt);
+        Ok(Self { scales, variances: dealt })
+    }
+}
+
+impl Kernel for Standardised {
+    fn features(&self) -> usize {
+        self.scales.len()
+    }
+
+    fn cost(&self) -> usize {
+        4 * self.features()
+    }
+
+    fn prepare(&self, cells: &mut [f64], features: &mut [f64], _: Level) -> f64 {
+        cells.iter_mut().zip(&self.scales).for_each(|(cell, scale)| *cell *= scale);
+        deal(cells, features);
+        largest_magnitude(cells)
+    }
+
+    fn fill(&self, tile: &mut Tile) {
+        let (first, second) = (tile.first, tile.second);
+        tile.sum_halves(SquaredGapOver(&self.variances), self.features());
+        tile.finish(|[even, odd], _, _| (even + odd).sqrt());
+        // Rows of ordinary size that are this close are equal.
+        let suspect = |distance: f64, u: f64, v: f64| {
+            distance == f64::INFINITY
+                || (distance * distance < SAFE_SUMS.start && u + v < 1e-100 && u + v > 0.0)
+        };
+        tile.repair(suspect, |row, column| {
+            let gaps = first.features_of(row).zip(second.features_of(column)).map(|(u, v)| u - v);
+            careful_root(gaps, |gaps| {
+                gaps.iter().zip(&self.variances).map(|(gap, variance)| gap * gap / variance).sum()
+            })
+        });
+    }
+}
+
+/// Features are each centred cell `x` beside that of `VI x`, which makes a pair O(d) and not
+/// O(d²). The cells as given follow, for the pairs that cancel.
+pub(super) struct Mahalanobis {
+    scales: Vec<f64>,
+    means: Vec<f64>,
+    inverse_covariance: Vec<f64>,
+}
+
+term!(GapProduct<2, 1>, |[sum], [u, image_u], [v, image_v]| [sum + (u - v) * (image_u - image_v)]);
+
+impl Mahalanobis {
+    pub fn new(given: Option<&[f64]>, tables: &[Matrix], job: Job) -> Result<Self> {
+        let spread = Spread::new(tables, job)?;
+        let Some(given) = given else {
+            let inverse_covariance = spread.inverse_covariance(job)?;
+            return Ok(Self { scales: spread.scales, means: spread.means, inverse_covariance });
+        };
+        let means = spread.means.iter().zip(&spread.scales).map(|(mean, scale)| mean / scale);
+        let means: Vec<f64> = means.map(|mean| if mean.is_finite() { mean } else { 0.0 }).collect();
+        Ok(Self { scales: vec![1.0; means.len()], means, inverse_covariance: given.to_vec() })
+    }
+
+    #[inline(always)]
+    fn image(&self, cells: &[f64]) -> Vec<f64> {
+        let mut image = vec![0.0; cells.len()];
+        for (&cell, row) in cells.iter().zip(self.inverse_covariance.chunks(cells.len().max(1))) {
+            add_multiple(&mut image, cell, row);
+        }
+        image
+    }
+}
+
+impl Kernel for Mahalanobis {
+    fn features(&self) -> usize {
+        3 * self.means.len()
+    }
+
+    fn preparation_cost(&self) -> usize {
+        self.inverse_covariance.len() + self.features()
+    }
+
+    fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
+        if largest_magnitude(cells).is_nan() {
+            return f64::NAN;
+        }
+        let (pairs, given) = features.split_at_mut(2 * cells.len());
+        for (k, cell) in cells.iter_mut().enumerate() {
+            given[k] = *cell * self.scales[k];
+            *cell = given[k] - self.means[k];
+        }
+        let image = dispatch!(level, _ => self.image(cells));
+        let mut size = 0.0;
+        for ((pair, &cell), image) in pairs.as_chunks_mut().0.iter_mut().zip(&*cells).zip(image) {
+            *pair = [cell, image];
+            size += (cell * image).abs();
+        }
+        size.min(f64::INFINITY)
+    }
+
+    fn fill(&self, tile: &mut Tile) {
+        let (first, second, columns) = (tile.first, tile.second, self.means.len());
+        tile.sum(GapProduct, columns);
+        let trusted = |sum: f64, u: f64, v: f64| sum > 1e-6 * (u + v) && SAFE_SUMS.contains(&sum);
+        tile.finish(|[sum], u, v| if trusted(sum, u, v) { sum.sqrt() } else { f64::NAN });
+        tile.repair(
+            |distance, _, _| distance.is_nan(),
+            |row, column| {
+                let cells =
+                    first.features_of(row).zip(second.features_of(column)).skip(2 * columns);
+                if cells.clone().all(|(u, v)| u - v == 0.0) {
+                    return 0.0;
+                }
+                careful_root(cells.map(|(u, v)| u - v), |gaps| {
+                    self.image(gaps).iter().zip(gaps).map(|(image, gap)| image * gap).sum()
+                })
+            },
+        );
+    }
+}

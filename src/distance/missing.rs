@@ -1,0 +1,1 @@
+//! Distances over the cells that both rows have.

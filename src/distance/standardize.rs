@@ -1,0 +1,1 @@
+//! Putting variables on one scale.

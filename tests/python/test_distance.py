@@ -1,0 +1,253 @@
+import numpy as np
+import pytest
+from datasets import make
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.spatial import distance as scipy_distance
+
+import clustrs
+from clustrs import cdist, pdist, squareform
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+COUNTING = ["dice", "hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
+SAME_BITS = [
+    *["euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine", "correlation"],
+    *["minkowski", "seuclidean", "braycurtis", "canberra", *COUNTING],
+]
+CLOSE = ["jensenshannon", "mahalanobis"]
+WEIGHTED = sorted(set(SAME_BITS) - {"seuclidean"})
+PATIENTS = [[11, 10, 1], [13, 13, 3], [2, 4, 10], [1, 3, 9]]
+
+
+def assert_close(actual, expected):
+    assert_allclose(actual, expected, rtol=1e-12, atol=1e-12)
+
+
+def tables():
+    rng = np.random.default_rng(0)
+    for rows, columns in [(2, 1), (9, 2), (33, 7), (67, 65), (290, 12), (12, 531)]:
+        yield rng.random((rows, columns)) * 10
+        yield rng.normal(size=(rows, columns)).round(0)
+        yield rng.random((rows, columns)) < 0.4
+
+
+def test_manhattan_distances_of_the_four_patients():
+    assert pdist(PATIENTS, "manhattan").tolist() == [7, 24, 25, 27, 28, 3]
+
+
+@pytest.mark.parametrize("metric", SAME_BITS)
+def test_gives_scipys_bits(metric, simd_level):
+    for X in tables():
+        if metric == "correlation":
+            X = X[np.ptp(X * 1.0, axis=1) > 0]
+        assert_array_equal(pdist(X, metric), scipy_distance.pdist(X, metric))
+        A, B = X[: len(X) // 3], X[len(X) // 3 :]
+        if metric != "seuclidean" or len(A):
+            assert_array_equal(cdist(A, B, metric), scipy_distance.cdist(A, B, metric))
+
+
+@pytest.mark.parametrize("columns", [7, 8, 127, 129, 1000, 8193, 20_001])
+def test_correlation_centres_as_numpy_does(columns):
+    X = make("noise", 5, columns) + 3
+    assert_array_equal(pdist(X, "correlation"), scipy_distance.pdist(X, "correlation"))
+
+
+@pytest.mark.parametrize("metric", CLOSE)
+def test_agrees_with_scipy(metric, simd_level):
+    for X in [make("noise", 70, 9) ** 2, make("integers", 300, 6) - 1, make("duplicates") ** 2]:
+        assert_close(pdist(X, metric), scipy_distance.pdist(X, metric))
+        assert_close(cdist(X[:20], X[20:], metric), scipy_distance.cdist(X[:20], X[20:], metric))
+
+
+@pytest.mark.parametrize("metric", WEIGHTED)
+def test_weights(metric):
+    rng = np.random.default_rng(1)
+    for X in [make("noise", 40, 9), make("integers", 40, 9) - 2, make("binary", 40) > 0]:
+        w = rng.random(X.shape[1]) * (np.arange(X.shape[1]) != 2)
+        assert_close(pdist(X, metric, w=w), scipy_distance.pdist(X, metric, w=w))
+
+
+@pytest.mark.parametrize("p", [-1, 0, 0.3, 1, 1.5, 2, 3, 7, 40.5, np.inf])
+def test_minkowski(p, simd_level):
+    for X in [make("heavy-tails", 50, 9), make("integers", 50, 4)]:
+        for w in [None, np.arange(1.0, X.shape[1] + 1)]:
+            expected = scipy_distance.pdist(X, "minkowski", p=p, w=w)
+            assert_allclose(pdist(X, "minkowski", p=p, w=w), expected, rtol=1e-13)
+
+
+def test_given_variances():
+    X = make("noise", 30, 4)
+    singular = np.linalg.pinv(np.cov(X[:3].T)) + np.triu(np.ones((4, 4)), 1) * 0.01
+    assert_close(
+        pdist(X, "mahalanobis", VI=singular), scipy_distance.pdist(X, "mahalanobis", VI=singular)
+    )
+    V = [1, 2, 3e-9, 4e9]
+    assert_array_equal(pdist(X, "seuclidean", V=V), scipy_distance.pdist(X, "seuclidean", V=V))
+
+
+def test_mahalanobis_keeps_close_pairs_in_far_groups():
+    X = make("noise", 20, 3) + 1e11 * (np.arange(20) % 2)[:, None]
+    assert_close(pdist(X, "mahalanobis", VI=np.eye(3)), pdist(X))
+
+
+def test_jensenshannon_of_close_rows():
+    # For p = (1/2 + e, 1/2 - e) against its mirror image, the distance tends to e sqrt(2).
+    e = 2.0**-30
+    close = [[0.5 + e, 0.5 - e], [0.5 - e, 0.5 + e]]
+    assert_allclose(pdist(close, "jensenshannon"), e * np.sqrt(2), rtol=1e-12)
+
+
+@pytest.mark.parametrize("columns", [2, 9, 12, 70, 1100])
+@pytest.mark.parametrize("kind", ["noise", "integers"])
+def test_rank_correlations(kind, columns, simd_level):
+    X = make(kind, 11, columns)
+    for metric, test in [("spearman", stats.spearmanr), ("kendall", stats.kendalltau)]:
+        expected = scipy_distance.pdist(X, lambda u, v, test=test: 1 - test(u, v).statistic)
+        assert_close(pdist(X, metric), expected)
+
+
+def test_power_and_aliases():
+    X = make("noise", 20, 4)
+    expected = scipy_distance.pdist(X, lambda u, v: (abs(u - v) ** 1.5).sum() ** (1 / 4))
+    assert_close(pdist(X, "power", p=1.5, r=4), expected)
+    aliases = {"manhattan": "cityblock", "maximum": "chebyshev", "Pearson": "correlation"}
+    aliases |= {alias: info.canonical_name for alias, info in scipy_distance._METRIC_ALIAS.items()}
+    for alias, name in aliases.items():
+        assert_array_equal(pdist(X, alias), pdist(X, name))
+
+
+def test_functions_as_metrics():
+    X = np.uint8([[10, 200], [30, 100]])
+    assert pdist(X, lambda u, v, k: k * int(u[0]) + int(v[0]), k=2).tolist() == [50]
+    assert pdist(X, scipy_distance.cityblock).tolist() == [120]
+    assert cdist(X, X[:1], "test_chebyshev").tolist() == [[0], [100]]
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected"),
+    [
+        ("euclidean", 10400**0.5),
+        ("cityblock", 120),
+        ("chebyshev", 100),
+        ("cosine", 0.0290192887576),
+    ],
+)
+def test_small_integers_do_not_wrap(metric, expected):
+    assert_allclose(pdist(np.uint8([[10, 200], [30, 100]]), metric), expected, rtol=1e-11)
+
+
+def test_constant_rows_have_no_correlation():
+    for metric in ["correlation", "spearman", "kendall"]:
+        assert np.isnan(pdist(np.repeat([[0.1], [0.7], [0.2]], 3, axis=1), metric)).all()
+        distances = pdist([[1.0, 2, 4], [4, 2, 1], [2, 2, 2]], metric)
+        assert np.isnan(distances).tolist() == [False, True, True]
+    assert np.isnan(pdist([[0.1, 0.1, 0.1, 9], [1, 2, 4, 0]], "correlation", w=[1, 2, 4, 0]))
+
+
+@pytest.mark.parametrize("metric", [*WEIGHTED, "jensenshannon", "spearman", "kendall"])
+def test_a_missing_cell_is_never_swallowed(metric, simd_level):
+    X = np.array([[0, np.nan, 1], [1, 2, 0], [5, 4, 1]])
+    assert np.isnan(pdist(X, metric)).tolist() == [True, True, False]
+    assert_array_equal(
+        pdist(np.ma.array(np.nan_to_num(X), mask=np.isnan(X)), metric), pdist(X, metric)
+    )
+
+
+def test_infinite_cells():
+    X = [[np.inf, 1], [np.inf, 2], [0, 3]]
+    for arguments in [{}, {"p": 1}, {"p": 2.5}, {"p": np.inf}]:
+        assert_array_equal(pdist(X, "minkowski", **arguments), [np.nan, np.inf, np.inf])
+
+
+def test_offset_loses_nothing():
+    assert pdist(1e9 + np.array([[0.0], [1], [3], [7]])).tolist() == [1, 3, 7, 2, 6, 4]
+
+
+@pytest.mark.parametrize("scale", [1e160, 1e-170, 1e300, 1e-300])
+def test_huge_and_tiny(scale):
+    X = make("noise", 12, 3) ** 2
+    assert_allclose(
+        pdist(np.array([[0, 0], [3, 4], [9, 12]]) * scale), np.array([5, 15, 10]) * scale
+    )
+    for p in [1, 2, 2.5, 3, 200]:
+        expected = pdist(X, "minkowski", p=p) * scale
+        assert_allclose(pdist(X * scale, "minkowski", p=p), expected, rtol=1e-12)
+    for metric in ["cosine", "correlation", "seuclidean", "braycurtis", "canberra", *CLOSE]:
+        assert_close(pdist(X * scale, metric), pdist(X, metric))
+    assert_allclose(pdist(X * scale, "seuclidean", V=np.ones(3)), pdist(X) * scale, rtol=1e-12)
+    assert_allclose(pdist(X * scale, "mahalanobis", VI=np.eye(3)), pdist(X) * scale, rtol=1e-12)
+
+
+def test_singular_covariance_names_the_column():
+    X = make("noise", 20, 3)
+    with pytest.raises(ValueError, match=r"column 3 .*singular"):
+        pdist(np.c_[X, X[:, 0] + X[:, 1]], "mahalanobis")
+
+
+def test_output_is_exactly_symmetric():
+    X = np.random.default_rng(0).random((200, 7))
+    square = cdist(X, X.copy())
+    assert_array_equal(square, squareform(pdist(X)))
+    assert_array_equal(square, square.T)
+
+
+def test_float32_storage_and_out():
+    X = make("noise", 12, 9)
+    assert pdist(X.astype("f4")).dtype == np.float64
+    assert_array_equal(pdist(X, dtype="float32"), pdist(X).astype("f4"), strict=True)
+    out = np.empty(66, "f4")
+    with pytest.raises(ValueError, match="dtype='float32'"):
+        pdist(X, out=out)
+    assert pdist(X, out=out, dtype="float32") is out
+    assert_array_equal(out, pdist(X).astype("f4"))
+    square = make("noise", 9, 9)
+    assert_array_equal(cdist(square, square), cdist(square, square, out=square))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"metric": "nope"}, ValueError, "nope.*euclidean"),
+        ({"metric": 3}, TypeError, "name or a function"),
+        ({"p": 3}, TypeError, "no argument p"),
+        ({"metric": "spearman", "w": [1, 1, 1]}, TypeError, "no argument w"),
+        ({"w": [1, -1, 1]}, ValueError, "non-negative"),
+        ({"w": [1, 1]}, ValueError, "2 values .* needs 3"),
+        ({"metric": "power", "r": 0}, ValueError, "invalid r"),
+        ({"dtype": "int32"}, ValueError, "dtype"),
+    ],
+)
+def test_bad_arguments(arguments, error, message):
+    with pytest.raises(error, match=message):
+        pdist(PATIENTS, **arguments)
+
+
+@pytest.mark.parametrize("metric", [*SAME_BITS, "jensenshannon"])
+@pytest.mark.parametrize("shape", [(0, 2), (1, 2), (3, 0)])
+def test_empty_shapes(shape, metric):
+    X = np.zeros(shape)
+    assert_array_equal(pdist(X, metric), scipy_distance.pdist(X, metric))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "g", ">f8", "i8", "u1", "?", "c16"])
+@pytest.mark.parametrize("rows", [1, 2, 33, 150])
+def test_squareform_round_trip(rows, dtype):
+    condensed = np.random.default_rng(0).integers(9, size=rows * (rows - 1) // 2).astype(dtype)
+    square = squareform(condensed)
+    assert_array_equal(square, scipy_distance.squareform(condensed), strict=True)
+    assert_array_equal(squareform(square), condensed, strict=True)
+
+
+def test_squareform_takes_rounding_but_not_asymmetry():
+    square = 1 - np.corrcoef(np.random.default_rng(0).random((200, 7)))
+    assert_array_equal(squareform(square), square[np.triu_indices(200, 1)])
+    with pytest.raises(ValueError, match=r"row 0 and row 1 .* symmetric"):
+        squareform([[0, 1, 4e12], [9, 0, 3], [4e12, 3, 0.0]])
+    with pytest.raises(ValueError, match="diagonal"):
+        squareform([[0, 1], [1, 0.01]])
+    assert squareform([[5, 1], [9, 5]], checks=False).tolist() == [1]
+
+
+def test_other_names_come_from_scipy():
+    assert clustrs.distance.is_valid_y is scipy_distance.is_valid_y
