@@ -1,0 +1,30 @@
+from typing import Self, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clustrs._arrays import Floats
+from clustrs._clustrs.distance import Metric
+
+__all__ = ["Method", "linkage"]
+
+@final
+class Method:
+    def __new__(
+        cls,
+        name: str,
+        *,
+        beta: float | None = None,
+        squared: bool = False,
+        engine: str | None = None,
+    ) -> Self: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def squared(self) -> bool: ...
+    @property
+    def is_geometric(self) -> bool: ...
+
+def linkage(
+    data: Floats, metric: Metric | None, method: Method, weights: NDArray[np.float64] | None = None
+) -> NDArray[np.float64]: ...

@@ -1,0 +1,424 @@
+//! The distances between live clusters, without a copy of the input or a strided write.
+//!
+//! A cluster lives in the *slot* of one of its rows. A merge writes one full row of distances, for
+//! the union, and touches no other. So the distance between two clusters is in the younger one's
+//! row, or in the input if both are single. A row that is needed again first fetches the entries
+//! of the clusters born since it was last current. Scans and updates are then contiguous.
+//!
+//! The columns are cut into stripes, which the members of a team share out.
+
+use std::ops::Range;
+
+use fearless_simd::{dispatch, prelude::*};
+
+use super::update::{Clusters, Stretch, Update};
+use crate::distance::Condensed;
+use crate::distance::condensed::pair_index;
+use crate::distance::tile::Lanes;
+use crate::job::{Job, Scatter, Team};
+use crate::linkage::Options;
+use crate::matrix::{blocks, widen, with_slice};
+use crate::memory::Aligned;
+use crate::{Real, Result};
+
+const STRIPE: usize = 512;
+/// Rows are padded to a multiple of this, so that no scan has a tail.
+const PADDING: usize = 16;
+/// At most half of the rows are ever live unions, and a few singles hold rows besides.
+pub(super) const MOST_SINGLE_ROWS: usize = 32;
+
+/// Room for rows, allocated one slab at a time since most trees need few.
+pub(super) type Slabs = Vec<Option<Aligned<f64>>>;
+
+pub(super) fn slabs(count: usize) -> Slabs {
+    (0..(count / 2 + MOST_SINGLE_ROWS + 4).div_ceil(rows_per_slab(count))).map(|_| None).collect()
+}
+
+fn rows_per_slab(count: usize) -> usize {
+    (count / 8).min((4 << 20) / count).max(8)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Nearest {
+    pub distance: f64,
+    pub slot: usize,
+}
+
+impl Nearest {
+    pub const NONE: Self = Self { distance: f64::INFINITY, slot: usize::MAX };
+
+    fn or_nearer(self, other: Self) -> Self {
+        if (other.distance, other.slot) < (self.distance, self.slot) { other } else { self }
+    }
+}
+
+pub(super) struct Rows<'a, 't> {
+    state: State<'a>,
+    shares: Vec<Share>,
+    /// For each slot with a row, the number of merges when that was last current.
+    stamps: Vec<u32>,
+    merges: u32,
+    spare: Vec<&'a mut [f64]>,
+    slabs: std::slice::IterMut<'a, Option<Aligned<f64>>>,
+    team: &'a mut Team<'t>,
+    pub job: Job<'a>,
+}
+
+/// What the whole team reads during a step.
+struct State<'a> {
+    input: Condensed<'a>,
+    update: Update,
+    /// Empty for a slot without a row, and for the rows that the current step writes.
+    rows: Vec<&'a mut [f64]>,
+    /// The number of the merge that formed each cluster, or 0 for a single.
+    births: Vec<u32>,
+    /// Zero for a retired slot.
+    sizes: Vec<f64>,
+    spreads: Vec<f64>,
+}
+
+/// One member's stripes, and what it found in them.
+#[repr(align(128))]
+struct Share {
+    stripes: Vec<Stripe>,
+    nearest: Nearest,
+    undercut: Vec<u32>,
+}
+
+struct Stripe {
+    columns: Range<usize>,
+    singles: Vec<u32>,
+    /// Birth and slot, oldest first.
+    unions: Vec<(u32, u32)>,
+}
+
+/// A row that the current step writes. `stamp` is `None` if it holds nothing yet.
+struct Open<'s> {
+    slot: usize,
+    stamp: Option<u32>,
+    cells: Scatter<'s, f64>,
+}
+
+impl<'a, 't> Rows<'a, 't> {
+    pub fn new(
+        input: Condensed<'a>,
+        options: Options,
+        update: Update,
+        slabs: &'a mut Slabs,
+        team: &'a mut Team<'t>,
+        job: Job<'a>,
+    ) -> Self {
+        let (count, width) = (input.rows(), input.rows().next_multiple_of(PADDING));
+        let stripe = |columns: Range<usize>| {
+            let singles = (columns.start as u32..columns.end.min(count) as u32).collect();
+            Stripe { unions: Vec::with_capacity(columns.len() / 2), columns, singles }
+        };
+        let share = |member| {
+            let stripes =
+                blocks(width, STRIPE).skip(member).step_by(team.size()).map(stripe).collect();
+            Share { stripes, nearest: Nearest::NONE, undercut: Vec::new() }
+        };
+        let state = State {
+            input,
+            update,
+            rows: (0..count).map(|_| Default::default()).collect(),
+            births: vec![0; count],
+            sizes: (0..width)
+                .map(|slot| if slot < count { options.weight(slot) } else { 0.0 })
+                .collect(),
+            spreads: vec![0.0; width],
+        };
+        let shares = (0..team.size()).map(share).collect();
+        Self {
+            state,
+            shares,
+            stamps: vec![0; count],
+            merges: 0,
+            spare: Vec::new(),
+            slabs: slabs.iter_mut(),
+            team,
+            job,
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.state.input.rows()
+    }
+
+    pub fn is_live(&self, slot: usize) -> bool {
+        self.state.sizes[slot] > 0.0
+    }
+
+    pub fn distance(&self, first: usize, second: usize) -> f64 {
+        let State { input, rows, births, .. } = &self.state;
+        match births[first].cmp(&births[second]) {
+            std::cmp::Ordering::Equal => input.get(first, second),
+            std::cmp::Ordering::Greater => rows[first][second],
+            std::cmp::Ordering::Less => rows[second][first],
+        }
+    }
+
+    /// Frees the row of a single, which can be read from the input again.
+    pub fn release(&mut self, slot: usize) {
+        if self.state.births[slot] == 0 && !self.state.rows[slot].is_empty() {
+            self.spare.push(std::mem::take(&mut self.state.rows[slot]));
+        }
+    }
+
+    /// The nearest cluster in the slots from `from` on. The lowest slot wins a tie.
+    ///
+    /// A single that searches all slots keeps its row until it merges or is released.
+    pub fn nearest(&mut self, slot: usize, from: usize) -> Result<Nearest> {
+        let (row, stamp) = self.take_row(slot)?;
+        let partial = from > 0 && stamp.is_none();
+        let (open, state, level) =
+            (Open { slot, stamp, cells: Scatter::new(row) }, &self.state, self.job.level);
+        self.team.run(&mut self.shares, |share| {
+            dispatch!(level, simd => {
+                let mut scan = Scan::new(from);
+                for stripe in share.stripes.iter().filter(|stripe| !partial || stripe.columns.end > from) {
+                    // SAFETY: each stripe belongs to one member.
+                    let cells = unsafe { open.cells.slice_mut(stripe.columns.clone()) };
+                    state.refresh(stripe, slot, open.stamp, if partial { from } else { 0 }, cells);
+                    scan.include(simd, stripe.columns.start, cells, &state.sizes);
+                }
+                share.nearest = scan.finish(simd, &state.sizes);
+            });
+        });
+        self.put_row(slot, row);
+        if partial {
+            self.release(slot);
+        }
+        self.job.check()?;
+        Ok(self.team_nearest())
+    }
+
+    /// Retires `x` into `y`, which is `gap` away, and returns [`nearest`](Self::nearest)`(y, from)`.
+    ///
+    /// It also notes the slots that are nearer to the union than their entry in `bounds`.
+    pub fn merge(
+        &mut self,
+        x: usize,
+        y: usize,
+        gap: f64,
+        from: usize,
+        bounds: &[f64],
+    ) -> Result<Nearest> {
+        let ((row_x, stamp_x), (row_y, stamp_y)) = (self.take_row(x)?, self.take_row(y)?);
+        let open_x = Open { slot: x, stamp: stamp_x, cells: Scatter::new(row_x) };
+        let open_y = Open { slot: y, stamp: stamp_y, cells: Scatter::new(row_y) };
+        let state = &mut self.state;
+        let [of_x, of_y] =
+            [x, y].map(|slot| Clusters { size: state.sizes[slot], spread: state.spreads[slot] });
+        self.merges += 1;
+        (state.sizes[x], state.sizes[y], state.spreads[y]) = (0.0, of_x.size + of_y.size, gap);
+        let (state, level, birth) = (&self.state, self.job.level, self.merges);
+        self.team.run(&mut self.shares, |share| {
+            dispatch!(level, simd => {
+                let mut scan = Scan::new(from);
+                share.undercut.clear();
+                for stripe in &mut share.stripes {
+                    let columns = stripe.columns.clone();
+                    stripe.remove(x, state.births[x]);
+                    stripe.remove(y, state.births[y]);
+                    // SAFETY: each stripe belongs to one member, and the two rows are distinct.
+                    let (from_x, from_y) =
+                        unsafe { (open_x.cells.slice_mut(columns.clone()), open_y.cells.slice_mut(columns.clone())) };
+                    state.refresh(stripe, open_x.slot, open_x.stamp, 0, from_x);
+                    state.refresh(stripe, open_y.slot, open_y.stamp, 0, from_y);
+                    let others = Clusters { size: &state.sizes[columns.clone()], spread: &state.spreads[columns.clone()] };
+                    state.update.apply(Stretch { x: of_x, y: of_y, gap, others, from_x, from_y });
+                    if columns.contains(&y) {
+                        from_y[y - columns.start] = f64::INFINITY;
+                        stripe.unions.push((birth, y as u32));
+                    }
+                    note_undercut(columns.start, from_y, bounds, &mut share.undercut);
+                    scan.include(simd, columns.start, from_y, &state.sizes);
+                }
+                share.nearest = scan.finish(simd, &state.sizes);
+            });
+        });
+        self.state.births[y] = birth;
+        self.spare.push(row_x);
+        self.put_row(y, row_y);
+        self.job.advance(1)?;
+        Ok(self.team_nearest())
+    }
+
+    /// Replaces `slots` by those that the last merge noted, in ascending order.
+    pub fn undercut(&self, slots: &mut Vec<u32>) {
+        slots.clear();
+        slots.extend(self.shares.iter().flat_map(|share| &share.undercut));
+        slots.sort();
+    }
+
+    fn team_nearest(&self) -> Nearest {
+        self.shares.iter().fold(Nearest::NONE, |nearest, share| nearest.or_nearer(share.nearest))
+    }
+
+    fn take_row(&mut self, slot: usize) -> Result<(&'a mut [f64], Option<u32>)> {
+        let row = std::mem::take(&mut self.state.rows[slot]);
+        if !row.is_empty() {
+            return Ok((row, Some(self.stamps[slot])));
+        }
+        if self.spare.is_empty() {
+            let width = self.state.sizes.len();
+            let slab = Aligned::zeroed(
+                "the next rows of cluster distances",
+                rows_per_slab(self.count()),
+                width,
+            )?;
+            let slab = self.slabs.next().expect("slabs cover the worst case").insert(slab);
+            self.spare.extend(slab.chunks_mut(width).rev());
+        }
+        Ok((self.spare.pop().expect("a slab has rows"), None))
+    }
+
+    fn put_row(&mut self, slot: usize, row: &'a mut [f64]) {
+        self.state.rows[slot] = row;
+        self.stamps[slot] = self.merges;
+    }
+}
+
+impl State<'_> {
+    /// Makes `cells`, the part of `slot`'s row in `stripe`, current for the slots from `from` on.
+    #[inline(always)]
+    fn refresh(
+        &self,
+        stripe: &Stripe,
+        slot: usize,
+        stamp: Option<u32>,
+        from: usize,
+        cells: &mut [f64],
+    ) {
+        if stamp.is_none() {
+            with_slice!(self.input.values(), input => stripe.read_singles(input, self.input.rows(), slot, from, cells));
+        }
+        let born_since =
+            stripe.unions.iter().rev().take_while(|&&(birth, _)| birth > stamp.unwrap_or(0));
+        for &(_, union) in born_since {
+            cells[union as usize - stripe.columns.start] = self.rows[union as usize][slot];
+        }
+    }
+}
+
+impl Stripe {
+    #[inline(always)]
+    fn read_singles(
+        &self,
+        input: &[impl Real],
+        count: usize,
+        slot: usize,
+        from: usize,
+        cells: &mut [f64],
+    ) {
+        let Range { start, end } = self.columns;
+        if from < slot && start < slot {
+            let above = if end <= slot {
+                self.singles.len()
+            } else {
+                self.singles.partition_point(|&single| (single as usize) < slot)
+            };
+            for &single in &self.singles[..above] {
+                cells[single as usize - start] =
+                    widen(input[pair_index(count, single as usize, slot)]);
+            }
+        }
+        let later = start.max(slot + 1)..end.min(count);
+        if !later.is_empty() && !self.singles.is_empty() {
+            let distances = &input[pair_index(count, slot, later.start)..][..later.len()];
+            cells[later.start - start..]
+                .iter_mut()
+                .zip(distances)
+                .for_each(|(to, &from)| *to = widen(from));
+        }
+        if self.columns.contains(&slot) {
+            cells[slot - start] = f64::INFINITY;
+        }
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, slot: usize, birth: u32) {
+        if !self.columns.contains(&slot) {
+        } else if birth == 0 {
+            self.singles.remove(self.singles.partition_point(|&single| (single as usize) < slot));
+        } else {
+            self.unions.remove(self.unions.partition_point(|&(other, _)| other < birth));
+        }
+    }
+}
+
+#[inline(always)]
+fn note_undercut(start: usize, cells: &[f64], bounds: &[f64], undercut: &mut Vec<u32>) {
+    let bounds = bounds.get(start..).unwrap_or_default();
+    for (group, (cells, bounds)) in cells.chunks(64).zip(bounds.chunks(64)).enumerate() {
+        let pairs = cells.iter().zip(bounds).zip(0u64..);
+        let mut below =
+            pairs.fold(0, |below, ((cell, bound), bit)| below | u64::from(cell < bound) << bit);
+        while below != 0 {
+            undercut.push((start + group * 64) as u32 + below.trailing_zeros());
+            below &= below - 1;
+        }
+    }
+}
+
+/// The search for the first least entry among live slots, over stripes in ascending order.
+struct Scan<'s> {
+    from: usize,
+    least: f64,
+    /// The first column and the cells of the stretch that holds it.
+    holder: (usize, &'s [f64]),
+}
+
+impl<'s> Scan<'s> {
+    #[inline(always)]
+    fn new(from: usize) -> Self {
+        Self { from, least: f64::INFINITY, holder: (0, &[]) }
+    }
+
+    #[inline(always)]
+    fn include<S: Simd>(&mut self, simd: S, start: usize, cells: &'s [f64], sizes: &[f64]) {
+        let skip = self.from.saturating_sub(start).min(cells.len());
+        let (start, cells) = (start + skip, &cells[skip..]);
+        let (head, groups) = cells.as_rchunks::<PADDING>();
+        let (head_sizes, group_sizes) = sizes[start..start + cells.len()].as_rchunks::<PADDING>();
+        let (lanes, none) = (Lanes::<S>::LEN, Lanes::<S>::splat(simd, f64::INFINITY));
+        let mut minima = [none; 4];
+        for (cells, sizes) in groups.iter().zip(group_sizes) {
+            for vector in 0..PADDING / lanes {
+                let live =
+                    Lanes::<S>::from_slice(simd, &sizes[vector * lanes..][..lanes]).simd_gt(0.0);
+                let cells = Lanes::<S>::from_slice(simd, &cells[vector * lanes..][..lanes]);
+                minima[vector % 4] = minima[vector % 4].min(live.select(cells, none));
+            }
+        }
+        let mut least = minima[0].min(minima[1]).min(minima[2].min(minima[3])).reduce_min();
+        for (&cell, &size) in head.iter().zip(head_sizes) {
+            least = if size > 0.0 && cell < least { cell } else { least };
+        }
+        if least < self.least {
+            (self.least, self.holder) = (least, (start, cells));
+        }
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd>(self, simd: S, sizes: &[f64]) -> Nearest {
+        let (start, cells) = self.holder;
+        let lanes = Lanes::<S>::LEN;
+        let mut offset = 0;
+        while offset < cells.len() {
+            let differs =
+                |cells: &[f64]| !Lanes::<S>::from_slice(simd, cells).simd_eq(self.least).any_true();
+            while cells.get(offset..offset + lanes).is_some_and(differs) {
+                offset += lanes;
+            }
+            for offset in offset..cells.len().min(offset + lanes) {
+                if cells[offset] == self.least && sizes[start + offset] > 0.0 {
+                    return Nearest { distance: cells[offset], slot: start + offset };
+                }
+            }
+            offset += lanes;
+        }
+        Nearest::NONE
+    }
+}
