@@ -77,19 +77,15 @@ struct State<'a> {
     spreads: Vec<f64>,
 }
 
-/// One member's stripes, and what it found in them.
+/// One member's stripes, the clusters in them, and what it found there.
 #[repr(align(128))]
 struct Share {
-    stripes: Vec<Stripe>,
-    nearest: Nearest,
-    undercut: Vec<u32>,
-}
-
-struct Stripe {
-    columns: Range<usize>,
+    stripes: Vec<Range<usize>>,
     singles: Vec<u32>,
     /// Birth and slot, oldest first.
     unions: Vec<(u32, u32)>,
+    nearest: Nearest,
+    undercut: Vec<u32>,
 }
 
 /// A row that the current step writes. `stamp` is `None` if it holds nothing yet.
@@ -109,14 +105,17 @@ impl<'a, 't> Rows<'a, 't> {
         job: Job<'a>,
     ) -> Self {
         let (count, width) = (input.rows(), input.rows().next_multiple_of(PADDING));
-        let stripe = |columns: Range<usize>| {
-            let singles = (columns.start as u32..columns.end.min(count) as u32).collect();
-            Stripe { unions: Vec::with_capacity(columns.len() / 2), columns, singles }
-        };
         let share = |member| {
-            let stripes =
-                blocks(width, STRIPE).skip(member).step_by(team.size()).map(stripe).collect();
-            Share { stripes, nearest: Nearest::NONE, undercut: Vec::new() }
+            let stripes: Vec<_> = blocks(width, STRIPE).skip(member).step_by(team.size()).collect();
+            let slots = stripes.iter().cloned().flatten().filter(|&slot| slot < count);
+            let singles = slots.map(|slot| slot as u32).collect();
+            Share {
+                stripes,
+                singles,
+                unions: Vec::new(),
+                nearest: Nearest::NONE,
+                undercut: Vec::new(),
+            }
         };
         let state = State {
             input,
@@ -175,12 +174,12 @@ impl<'a, 't> Rows<'a, 't> {
             (Open { slot, stamp, cells: Scatter::new(row) }, &self.state, self.job.level);
         self.team.run(&mut self.shares, |share| {
             dispatch!(level, simd => {
+                state.refresh(share, &open, if partial { from } else { 0 });
                 let mut scan = Scan::new(from);
-                for stripe in share.stripes.iter().filter(|stripe| !partial || stripe.columns.end > from) {
+                for stripe in &share.stripes {
                     // SAFETY: each stripe belongs to one member.
-                    let cells = unsafe { open.cells.slice_mut(stripe.columns.clone()) };
-                    state.refresh(stripe, slot, open.stamp, if partial { from } else { 0 }, cells);
-                    scan.include(simd, stripe.columns.start, cells, &state.sizes);
+                    let cells = unsafe { open.cells.slice(stripe.clone()) };
+                    scan.include(simd, stripe.start, cells, &state.sizes);
                 }
                 share.nearest = scan.finish(simd, &state.sizes);
             });
@@ -215,22 +214,23 @@ impl<'a, 't> Rows<'a, 't> {
         let (state, level, birth) = (&self.state, self.job.level, self.merges);
         self.team.run(&mut self.shares, |share| {
             dispatch!(level, simd => {
+                share.remove(x, state.births[x]);
+                let has_y = share.remove(y, state.births[y]);
+                state.refresh(share, &open_x, 0);
+                state.refresh(share, &open_y, 0);
+                if has_y {
+                    share.unions.push((birth, y as u32));
+                }
                 let mut scan = Scan::new(from);
                 share.undercut.clear();
-                for stripe in &mut share.stripes {
-                    let columns = stripe.columns.clone();
-                    stripe.remove(x, state.births[x]);
-                    stripe.remove(y, state.births[y]);
+                for columns in &share.stripes {
                     // SAFETY: each stripe belongs to one member, and the two rows are distinct.
                     let (from_x, from_y) =
-                        unsafe { (open_x.cells.slice_mut(columns.clone()), open_y.cells.slice_mut(columns.clone())) };
-                    state.refresh(stripe, open_x.slot, open_x.stamp, 0, from_x);
-                    state.refresh(stripe, open_y.slot, open_y.stamp, 0, from_y);
+                        unsafe { (open_x.cells.slice(columns.clone()), open_y.cells.slice_mut(columns.clone())) };
                     let others = Clusters { size: &state.sizes[columns.clone()], spread: &state.spreads[columns.clone()] };
                     state.update.apply(Stretch { x: of_x, y: of_y, gap, others, from_x, from_y });
                     if columns.contains(&y) {
                         from_y[y - columns.start] = f64::INFINITY;
-                        stripe.unions.push((birth, y as u32));
                     }
                     note_undercut(columns.start, from_y, bounds, &mut share.undercut);
                     scan.include(simd, columns.start, from_y, &state.sizes);
@@ -281,70 +281,88 @@ impl<'a, 't> Rows<'a, 't> {
 }
 
 impl State<'_> {
-    /// Makes `cells`, the part of `slot`'s row in `stripe`, current for the slots from `from` on.
+    /// Makes a member's part of a row current, for the slots from `from` on.
     #[inline(always)]
-    fn refresh(
-        &self,
-        stripe: &Stripe,
-        slot: usize,
-        stamp: Option<u32>,
-        from: usize,
-        cells: &mut [f64],
-    ) {
-        if stamp.is_none() {
-            with_slice!(self.input.values(), input => stripe.read_singles(input, self.input.rows(), slot, from, cells));
+    fn refresh(&self, share: &Share, row: &Open, from: usize) {
+        if row.stamp.is_none() {
+            with_slice!(self.input.values(), input => share.read_singles(input, self.input.rows(), row, from));
         }
-        let born_since =
-            stripe.unions.iter().rev().take_while(|&&(birth, _)| birth > stamp.unwrap_or(0));
-        for &(_, union) in born_since {
-            cells[union as usize - stripe.columns.start] = self.rows[union as usize][slot];
+        let known = share.unions.partition_point(|&(birth, _)| birth <= row.stamp.unwrap_or(0));
+        let (rows, slot) = (&self.rows[..], row.slot);
+        // SAFETY: these slots are in this member's stripes.
+        unsafe {
+            fetch(&share.unions[known..], &row.cells, |&(_, union)| {
+                (union as usize, &rows[union as usize][slot])
+            })
+        };
+    }
+}
+
+/// Copies each item's cell to its slot. Every read misses the cache, so many are kept in flight.
+///
+/// # Safety
+/// No other thread may use these slots of `cells`.
+#[inline(always)]
+unsafe fn fetch<'i, I, T: Real>(
+    items: &[I],
+    cells: &Scatter<f64>,
+    locate: impl Fn(&I) -> (usize, &'i T),
+) {
+    const BATCH: usize = 256;
+    let mut places: [(usize, &T); BATCH] = match items.first() {
+        Some(item) => [locate(item); BATCH],
+        None => return,
+    };
+    let mut values = [0.0; BATCH];
+    for items in items.chunks(BATCH) {
+        places.iter_mut().zip(items).for_each(|(place, item)| *place = locate(item));
+        values
+            .iter_mut()
+            .zip(&places[..items.len()])
+            .for_each(|(value, place)| *value = widen(*place.1));
+        for (&value, &(slot, _)) in values.iter().zip(&places[..items.len()]) {
+            // SAFETY: the caller's promise.
+            unsafe { cells.slice_mut(slot..slot + 1)[0] = value };
         }
     }
 }
 
-impl Stripe {
+impl Share {
     #[inline(always)]
-    fn read_singles(
-        &self,
-        input: &[impl Real],
-        count: usize,
-        slot: usize,
-        from: usize,
-        cells: &mut [f64],
-    ) {
-        let Range { start, end } = self.columns;
-        if from < slot && start < slot {
-            let above = if end <= slot {
-                self.singles.len()
-            } else {
-                self.singles.partition_point(|&single| (single as usize) < slot)
-            };
-            for &single in &self.singles[..above] {
-                cells[single as usize - start] =
-                    widen(input[pair_index(count, single as usize, slot)]);
+    fn read_singles(&self, input: &[impl Real], count: usize, row: &Open, from: usize) {
+        let slot = row.slot;
+        if from < slot {
+            let earlier =
+                &self.singles[..self.singles.partition_point(|&single| (single as usize) < slot)];
+            let locate =
+                |&single: &u32| (single as usize, &input[pair_index(count, single as usize, slot)]);
+            // SAFETY: these slots are in this member's stripes.
+            unsafe { fetch(earlier, &row.cells, locate) };
+        }
+        for stripe in self.stripes.iter().filter(|stripe| stripe.end > slot) {
+            // SAFETY: each stripe belongs to one member.
+            let mut cells =
+                unsafe { row.cells.slice_mut(stripe.start.max(slot)..stripe.end.min(count)) };
+            if stripe.contains(&slot) {
+                *cells.split_off_first_mut().expect("the slot is in the stripe") = f64::INFINITY;
             }
-        }
-        let later = start.max(slot + 1)..end.min(count);
-        if !later.is_empty() && !self.singles.is_empty() {
-            let distances = &input[pair_index(count, slot, later.start)..][..later.len()];
-            cells[later.start - start..]
-                .iter_mut()
-                .zip(distances)
-                .for_each(|(to, &from)| *to = widen(from));
-        }
-        if self.columns.contains(&slot) {
-            cells[slot - start] = f64::INFINITY;
+            let distances =
+                &input[pair_index(count, slot, stripe.start.max(slot + 1))..][..cells.len()];
+            cells.iter_mut().zip(distances).for_each(|(to, &from)| *to = widen(from));
         }
     }
 
+    /// Forgets the cluster, and says whether it was this member's.
     #[inline(always)]
-    fn remove(&mut self, slot: usize, birth: u32) {
-        if !self.columns.contains(&slot) {
-        } else if birth == 0 {
-            self.singles.remove(self.singles.partition_point(|&single| (single as usize) < slot));
-        } else {
-            self.unions.remove(self.unions.partition_point(|&(other, _)| other < birth));
+    fn remove(&mut self, slot: usize, birth: u32) -> bool {
+        match birth {
+            0 => self.singles.binary_search(&(slot as u32)).map(|at| _ = self.singles.remove(at)),
+            _ => self
+                .unions
+                .binary_search(&(birth, slot as u32))
+                .map(|at| _ = self.unions.remove(at)),
         }
+        .is_ok()
     }
 }
 
