@@ -1,7 +1,245 @@
-//! Bindings for [`crate::assess`].
+//! Bindings for [`crate::assess`], and for the rest of what the table functions need.
 
+use numpy::prelude::*;
+use numpy::{Element, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-pub(super) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use super::arrays::{Floats, slice, table};
+use super::distance::{PyMetric, distance_work};
+use super::linkage::PyMethod;
+use super::runtime::run;
+use super::tree::PyDendrogram;
+use crate::Matrix;
+use crate::assess::{self, Resampling, SampleSize, Support};
+use crate::distance::{self, Condensed, Scale, Scaling};
+use crate::linkage::{Method, Options};
+use crate::tree::{Coefficient, NewickOptions};
+
+type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+type Table<'py, T> = Bound<'py, PyArray2<T>>;
+type Labels<'py> = PyReadonlyArray1<'py, usize>;
+type Weights<'py> = Option<PyReadonlyArray1<'py, f64>>;
+
+fn records<T: Element, const N: usize>(
+    py: Python<'_>,
+    rows: impl IntoIterator<Item = [T; N]>,
+) -> PyResult<Table<'_, T>> {
+    let cells: Vec<T> = rows.into_iter().flatten().collect();
+    let rows = cells.len() / N;
+    table(py, cells, rows, N)
+}
+
+fn cell_work(data: Matrix) -> usize {
+    16 * data.values().len()
+}
+
+/// Missing cells make a pair several times dearer.
+fn pair_work(first: Matrix, second: Matrix, metric: &PyMetric) -> usize {
+    distance_work(first, second, &metric.0).saturating_mul(8)
+}
+
+fn weighted<'a>(method: &PyMethod, weights: &'a Weights) -> PyResult<Options<'a>> {
+    Ok(Options { weights: weights.as_ref().map(slice).transpose()?, ..method.0 })
+}
+
+#[pyfunction]
+fn pairwise_complete<'py>(
+    py: Python<'py>,
+    data: Floats<'py>,
+    metric: &PyMetric,
+) -> PyResult<Vector<'py, f64>> {
+    let data = data.matrix()?;
+    let work = pair_work(data, data, metric);
+    Ok(run(py, work, |control| distance::pairwise_complete(data, &metric.0, control))?
+        .into_pyarray(py))
+}
+
+/// Each column's center, divisor and offset.
+#[pyfunction]
+fn fit_scaling<'py>(py: Python<'py>, data: Floats<'py>, how: &str) -> PyResult<Table<'py, f64>> {
+    let (data, how) = (data.matrix()?, how.parse()?);
+    let scaling = run(py, cell_work(data), |control| Scaling::fit(data, how, control))?;
+    records(py, scaling.columns.iter().map(|scale| [scale.center, scale.divisor, scale.offset]))
+}
+
+#[pyfunction]
+fn apply_scaling<'py>(
+    py: Python<'py>,
+    data: Floats<'py>,
+    scales: PyReadonlyArray2<'py, f64>,
+) -> PyResult<Table<'py, f64>> {
+    let (data, scales) = (data.matrix()?, slice(&scales)?.as_chunks().0.iter());
+    let columns =
+        scales.map(|&[center, divisor, offset]| Scale { center, divisor, offset }).collect();
+    let cells = run(py, cell_work(data), |control| Scaling { columns }.apply(data, control))?;
+    table(py, cells, data.rows(), data.columns())
+}
+
+#[pyfunction]
+fn newick(
+    py: Python<'_>,
+    tree: &PyDendrogram,
+    names: Vec<String>,
+    merge_labels: Option<Vec<String>>,
+    full_heights: bool,
+) -> PyResult<String> {
+    let options = NewickOptions { full_heights, merge_labels: merge_labels.as_deref() };
+    Ok(py.detach(|| tree.0.to_newick(&names, options))?)
+}
+
+/// The clusters, the stages that formed them and the next stage; and the coefficients.
+#[pyfunction]
+fn schedule<'py>(
+    py: Python<'py>,
+    tree: &PyDendrogram,
+    method: Option<&PyMethod>,
+) -> PyResult<(Table<'py, i64>, Vector<'py, f64>)> {
+    let stages = tree.0.schedule(match method.map(|method| (method.0.method, method.0.squared)) {
+        Some((Method::Ward, true)) => Coefficient::HalfHeightSum,
+        Some((Method::Ward, false)) => Coefficient::HalfSquaredHeightSum,
+        Some((Method::Centroid | Method::Median, false)) => Coefficient::SquaredHeight,
+        _ => Coefficient::Height,
+    });
+    let numbers = stages.iter().map(|stage| {
+        let ([a, b], [c, d]) = (stage.clusters, stage.first_appears);
+        [a, b, c, d, stage.next_stage].map(|number| number as i64)
+    });
+    Ok((
+        records(py, numbers)?,
+        PyArray1::from_iter(py, stages.iter().map(|stage| stage.coefficient)),
+    ))
+}
+
+/// Widths and neighbours, of a table under `metric`, or of condensed distances if that is `None`.
+#[pyfunction]
+fn silhouette<'py>(
+    py: Python<'py>,
+    data: Floats<'py>,
+    metric: Option<&PyMetric>,
+    labels: Labels<'py>,
+) -> PyResult<(Vector<'py, f64>, Vector<'py, usize>)> {
+    let labels = slice(&labels)?;
+    let silhouette = match metric {
+        Some(metric) => {
+            let data = data.matrix()?;
+            run(py, pair_work(data, data, metric), |control| {
+                assess::silhouette(data, &metric.0, labels, control)
+            })?
+        }
+        None => {
+            let data = Condensed::from_values(data.values()?)?;
+            run(py, 16 * data.values().len(), |control| {
+                assess::silhouette_condensed(data, labels, control)
+            })?
+        }
+    };
+    Ok((silhouette.widths.into_pyarray(py), silhouette.neighbors.into_pyarray(py)))
+}
+
+/// The fields of [`assess::Anova`] for each column.
+#[pyfunction]
+fn anova<'py>(
+    py: Python<'py>,
+    data: Floats<'py>,
+    labels: Labels<'py>,
+) -> PyResult<Table<'py, f64>> {
+    let (data, labels) = (data.matrix()?, slice(&labels)?);
+    let rows = run(py, cell_work(data), |control| assess::anova(data, labels, control))?;
+    records(
+        py,
+        rows.iter().map(|row| {
+            let (cluster_df, error_df) = (row.cluster_df as f64, row.error_df as f64);
+            [
+                row.cluster_mean_square,
+                cluster_df,
+                row.error_mean_square,
+                error_df,
+                row.f,
+                row.p,
+                row.eta_squared,
+            ]
+        }),
+    )
+}
+
+/// The Calinski-Harabasz index and the within-cluster sum of squares.
+#[pyfunction]
+fn dispersion(py: Python<'_>, data: Floats, labels: Labels) -> PyResult<(f64, f64)> {
+    let (data, labels) = (data.matrix()?, slice(&labels)?);
+    let dispersion = run(py, cell_work(data), |control| assess::dispersion(data, labels, control))?;
+    Ok((dispersion.calinski_harabasz, dispersion.within))
+}
+
+/// Labels and distances.
+#[pyfunction]
+fn assign<'py>(
+    py: Python<'py>,
+    new_rows: Floats<'py>,
+    data: Floats<'py>,
+    labels: Labels<'py>,
+    metric: &PyMetric,
+    method: &PyMethod,
+    weights: Weights<'py>,
+) -> PyResult<(Vector<'py, usize>, Vector<'py, f64>)> {
+    let (new_rows, data, labels) = (new_rows.matrix()?, data.matrix()?, slice(&labels)?);
+    let options = weighted(method, &weights)?;
+    let work = pair_work(new_rows, data, metric).max(pair_work(data, data, metric));
+    let placed = run(py, work, |control| {
+        assess::assign(new_rows, data, labels, &metric.0, options, control)
+    })?;
+    Ok((placed.labels.into_pyarray(py), placed.distances.into_pyarray(py)))
+}
+
+type BootstrapParts<'py> = (Table<'py, f64>, Table<'py, f64>, Vec<(f64, usize)>, Table<'py, i64>);
+
+/// The linkage matrix, the support as from [`fit_support`], the sample sizes and the counts.
+#[pyfunction]
+fn bootstrap<'py>(
+    py: Python<'py>,
+    data: Floats<'py>,
+    metric: &PyMetric,
+    method: &PyMethod,
+    weights: Weights<'py>,
+    resampling: (usize, Vec<f64>, u64),
+) -> PyResult<BootstrapParts<'py>> {
+    let (data, options) = (data.matrix()?, weighted(method, &weights)?);
+    let (replicates, scales, seed) = resampling;
+    let resampling = Resampling { replicates, scales, seed };
+    let result = run(py, usize::MAX, |control| {
+        assess::bootstrap(data, &metric.0, options, &resampling, control)
+    })?;
+    let counts = result.counts.iter().flatten().map(|&count| count as i64).collect();
+    Ok((
+        records(py, result.tree.to_linkage_matrix())?,
+        records(py, result.support.iter().map(support_fields))?,
+        result.sizes.iter().map(|size| (size.ratio, size.replicates)).collect(),
+        table(py, counts, result.counts.len(), result.sizes.len())?,
+    ))
+}
+
+/// The fields of [`Support`], from one cluster's counts and each size's ratio and replicates.
+#[pyfunction]
+fn fit_support(counts: Vec<usize>, sizes: Vec<(f64, usize)>) -> PyResult<[f64; 6]> {
+    let sizes: Vec<_> =
+        sizes.into_iter().map(|(ratio, replicates)| SampleSize { ratio, replicates }).collect();
+    Ok(support_fields(&Support::fit(&counts, &sizes)?))
+}
+
+fn support_fields(support: &Support) -> [f64; 6] {
+    let &Support { au, bp, au_error, bp_error, distance, curvature } = support;
+    [au, bp, au_error, bp_error, distance, curvature]
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(anova, module)?)?;
+    module.add_function(wrap_pyfunction!(apply_scaling, module)?)?;
+    module.add_function(wrap_pyfunction!(assign, module)?)?;
+    module.add_function(wrap_pyfunction!(bootstrap, module)?)?;
+    module.add_function(wrap_pyfunction!(dispersion, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_scaling, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_support, module)?)?;
+    module.add_function(wrap_pyfunction!(newick, module)?)?;
+    module.add_function(wrap_pyfunction!(pairwise_complete, module)?)?;
+    module.add_function(wrap_pyfunction!(schedule, module)?)?;
+    module.add_function(wrap_pyfunction!(silhouette, module)?)
 }

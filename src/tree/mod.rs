@@ -15,6 +15,8 @@ pub use dendrogram::{Dendrogram, Merge};
 pub use flat::{Criterion, Leader};
 pub use inconsistency::Inconsistency;
 pub use layout::{ChildOrder, Hidden, Layout, LayoutOptions, Link, Tip, Truncation};
+pub use newick::NewickOptions;
+pub use schedule::{Coefficient, Stage};
 
 /// A power of two that brings numbers up to `largest` to where their squares and long sums neither
 /// overflow nor underflow. It is 1 for all ordinary data.

@@ -1,8 +1,10 @@
 """Splits a pandas, polars or Arrow frame into row names and numbers."""
 
+import itertools
 import numbers
 import re
 import sys
+import traceback
 import warnings
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
@@ -146,8 +148,15 @@ def _warn_of_identifier(frame: Frame, column: int, title: Any) -> None:
             warnings.warn(
                 f"column {title!r} looks like an identifier, but is being used as a variable; "
                 f"pass names={title!r} if it names the rows",
-                stacklevel=5,
+                stacklevel=_first_caller_outside(),
             )
+
+
+def _first_caller_outside() -> int:
+    """The `stacklevel` at which a warning from this function's caller points at the user's code."""
+    frames = traceback.walk_stack(sys._getframe(1))
+    inside = (frame.f_globals.get("__name__", "").startswith("clustrs.") for frame, _ in frames)
+    return 1 + sum(1 for _ in itertools.takewhile(bool, inside))
 
 
 def _kind_of_objects(cells: list[Any]) -> Kind:
@@ -229,10 +238,10 @@ class _ArrowFrame:
         return self._dtypes[column]
 
     def cells(self, column: int) -> list[Any]:
-        return self._frame.get_column(self._keys[column]).to_list()
+        return list(self._frame.get_column(self._keys[column]).to_list())
 
     def numbers(self, columns: list[int], dtype: type) -> NDArray[Any]:
-        table = np.empty((len(columns), len(self._frame)), dtype)
+        table: NDArray[Any] = np.empty((len(columns), len(self._frame)), dtype)
         for target, column in zip(table, columns, strict=True):
             plain = self._dtypes[column].is_float() or self._dtypes[column].is_integer()
             series = self._frame.get_column(self._keys[column])

@@ -19,6 +19,8 @@ class Names:
     # A range when there are no names. A pandas index is kept whole, with its levels and type.
     values: Sequence[Any]
     title: Hashable = None
+    # Whether they are a pandas index, by which even the default numbers identify their rows.
+    indexed: bool = False
 
     @classmethod
     def numbered(cls, count: int) -> Self:
@@ -28,7 +30,7 @@ class Names:
     def from_index(cls, index: Any) -> Self:
         """From a pandas index. The default one, 0 to n - 1, counts as no names."""
         default = type(index).__name__ == "RangeIndex" and (index.start, index.step) == (0, 1)
-        return cls(range(len(index)) if default else index, index.name)
+        return cls(range(len(index)) if default else index, index.name, indexed=True)
 
     @classmethod
     def coerce(cls, names: "Names | Iterable[Any] | None", count: int) -> "Names":
@@ -77,7 +79,7 @@ class Names:
         Unless both sides have names, they correspond by position. `what` says what these are the
         names of, such as ``"the columns of new_rows"``.
         """
-        if not (self.given and wanted.given):
+        if not self._comparable(wanted):
             if len(self) != len(wanted):
                 raise ValueError(f"{what} number {len(self)}, but {len(wanted)} are needed")
             return None
@@ -94,6 +96,18 @@ class Names:
                 "make the names unique, or keep the original order"
             )
         return np.array([position[name] for name in want], np.intp)
+
+    def _comparable(self, wanted: "Names") -> bool:
+        if self.given == wanted.given:
+            return self.given
+        # A frame with the default index, and the same frame shuffled or filtered.
+        return self.indexed and wanted.indexed and set(wanted.values) <= set(self.values)
+
+
+def names_along(vector: Any) -> Names:
+    """The index of a pandas Series. Any other vector has no names."""
+    index = getattr(vector, "index", None)
+    return Names.from_index(index) if hasattr(index, "nlevels") else Names.numbered(len(vector))
 
 
 def as_list(values: Any) -> list[Any]:

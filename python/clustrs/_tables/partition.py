@@ -51,11 +51,6 @@ class Partition(Made):
         self._recipe = recipe or Recipe()
 
     @property
-    def names(self) -> list[Any]:
-        """The observations' names, or their positions if they have none."""
-        return self._names.to_list()
-
-    @property
     def sizes(self) -> NDArray[np.intp]:
         """The number of observations in each group."""
         return np.bincount(self.labels, minlength=self._k)
@@ -84,7 +79,7 @@ class Partition(Made):
         return len(self.labels)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self.labels.tolist())
+        return map(int, self.labels)
 
     def __getitem__(self, positions: Any) -> Any:
         return self.labels[positions]

@@ -1,15 +1,24 @@
 """How a result was made, so that later calls can default to the same."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
-from clustrs._tables.table import Of
+import numpy as np
+from numpy.typing import NDArray
+
+from clustrs._clustrs.distance import Metric
+from clustrs._clustrs.linkage import Method
+from clustrs._metrics import MetricLike, is_python_metric, native_metric
+from clustrs._tables.names import Names
+from clustrs._tables.table import Of, Table, TableLike, read_table
 
 Missing: TypeAlias = Literal["pairwise", "error"]
 Standardize: TypeAlias = Literal[
     "z", "minmax", "divide-range", "divide-sd", "divide-mean", "divide-max"
 ]
+
+_METRIC_ARGUMENTS = ("p", "r", "w", "V", "VI")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +27,8 @@ class Recipe:
 
     # A linkage method, or "kmeans".
     method: str | None = None
-    metric: str = "euclidean"
+    # None until somebody states one; the distance is then Euclidean.
+    metric: MetricLike | None = None
     # Such as minkowski's p.
     metric_arguments: Mapping[str, Any] = field(default_factory=dict)
     of: Of = "rows"
@@ -26,27 +36,96 @@ class Recipe:
     missing: Missing = "pairwise"
     # The column that the caller chose for row names.
     names_column: Hashable = None
-    squared: bool = False
+    # None leaves it to the metric.
+    squared: bool | None = None
     beta: float | None = None
+    # The observations' starting sizes.
+    weights: NDArray[np.float64] | None = None
+
+    def updated(
+        self, metric: MetricLike | None, arguments: Mapping[str, Any], **settings: Any
+    ) -> "Recipe":
+        """With a call's own settings in place of these. Those that are None stay as they are."""
+        given = {name: value for name, value in settings.items() if value is not None}
+        if given.get("standardize") is False:
+            given["standardize"] = None
+        if not isinstance(given.get("standardize"), str | None):
+            raise TypeError(f"standardize must be a name such as 'z', not {given['standardize']!r}")
+        if given.get("missing", "error") not in ("pairwise", "error"):
+            raise ValueError(f"missing must be 'pairwise' or 'error', not {given['missing']!r}")
+        if given.get("method", self.method) != self.method:
+            given = {"beta": None, "squared": None} | given
+        if isinstance(names := given.pop("names", ()), str | int):
+            given["names_column"] = names
+        same_metric = metric is None or metric == self.metric
+        metric = self.metric if metric is None else metric
+        if not callable(metric) and (unknown := set(arguments) - set(_METRIC_ARGUMENTS)):
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        arguments = {**self.metric_arguments, **arguments} if same_metric else arguments
+        return replace(self, metric=metric, metric_arguments=arguments, **given)
+
+    def read(
+        self,
+        data: TableLike,
+        names: Any = None,
+        *,
+        variables: Names | None = None,
+        what: str = "the table",
+    ) -> Table:
+        """Read a table the way that the first one was read."""
+        columns = getattr(data, "column_names", getattr(data, "columns", ()))
+        if names is None and self.names_column is not None and self.names_column in list(columns):
+            names = self.names_column
+        table = read_table(data, of=self.of, names=names, variables=variables, what=what)
+        if self.missing == "error":
+            table.refuse_missing(what)
+        return table
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the extension can compute these distances from a table."""
+        return self.metric != "precomputed" and not is_python_metric(self.metric or "euclidean")
+
+    def native_metric(self) -> Metric:
+        if not self.is_native:
+            raise ValueError(
+                f"this needs a table and a metric by name, such as metric='euclidean', "
+                f"but the metric is {self.metric!r}"
+            )
+        name = str(self.metric or "euclidean")
+        return native_metric("jaccard" if name == "binary" else name, self.metric_arguments)
+
+    def native_method(self) -> Method:
+        squared = self.squared
+        if squared is None:
+            # R's ward.D2 says by its name that it squares the distances itself.
+            by_metric = self.is_native and self.native_metric().name == "sqeuclidean"
+            squared = by_metric and self.method != "ward.D2"
+        return Method(self.method or "complete", beta=self.beta, squared=bool(squared))
 
     def describe(self) -> str:
-        """The settings that differ from the defaults, for a repr."""
+        """The main settings, for a repr."""
         shown: dict[str, Any] = {
             "method": self.method,
             "beta": self.beta,
-            "metric": self.metric,
-            **{name: value for name, value in self.metric_arguments.items() if name in "pr"},
-            "squared": self.squared or None,
-            "of": self.of if self.of != "rows" else None,
+            "metric": self.metric or "euclidean",
+            **{name: self.metric_arguments.get(name) for name in ("p", "r")},
+            "squared": self.squared,
             "standardize": self.standardize,
         }
         return ", ".join(f"{name}={value!r}" for name, value in shown.items() if value is not None)
 
 
 class Made:
-    """A result that remembers its recipe."""
+    """A result that remembers its observations' names and its recipe."""
 
+    _names: Names
     _recipe: Recipe
+
+    @property
+    def names(self) -> list[Any]:
+        """The observations' names, or their positions if they have none."""
+        return self._names.to_list()
 
     @property
     def method(self) -> str | None:
@@ -54,9 +133,9 @@ class Made:
         return self._recipe.method
 
     @property
-    def metric(self) -> str:
-        """The name of the distance."""
-        return self._recipe.metric
+    def metric(self) -> MetricLike:
+        """The distance, as it was asked for."""
+        return self._recipe.metric or "euclidean"
 
     @property
     def of(self) -> Of:

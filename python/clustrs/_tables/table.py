@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -31,7 +31,20 @@ class Table:
     def with_values(self, values: Floats) -> "Table":
         return replace(self, values=values)
 
-    def naming_errors(self) -> Any:
+    def has_gaps(self) -> bool:
+        # A minimum is NaN if any cell is, and needs no mask of the table's size.
+        return bool(np.isnan(self.values.min()))
+
+    def refuse_missing(self, what: str) -> None:
+        if self.has_gaps():
+            row, column = np.unravel_index(self.values.argmin(), self.values.shape)
+            with self.naming_errors():
+                raise ValueError(
+                    f"row {row}, column {column} of {what} is missing; drop it, fill it in, or "
+                    "pass missing='pairwise'"
+                )
+
+    def naming_errors(self) -> AbstractContextManager[None]:
         """A ``with`` block in which the extension's errors get this table's names."""
         return naming_errors(self.observations, self.variables, self.of)
 
@@ -52,6 +65,8 @@ def read_table(
     """
     if of not in ("rows", "columns"):
         raise ValueError(f"of must be 'rows' or 'columns', not {of!r}")
+    if type(data).__name__ == "Distances":
+        raise TypeError(f"{what} must be the data itself here, not its Distances")
     is_column = isinstance(names, Hashable) and not isinstance(names, range)
     frame = None if type(data) is np.ndarray else frames.as_frame(data)
     wanted = variables if of == "rows" else None
@@ -90,17 +105,20 @@ def _two_dimensional(data: Any, what: str, keep_layout: bool) -> Any:
 
 @contextmanager
 def naming_errors(
-    observations: Names, variables: Names | None = None, of: Of = "rows"
+    observations: Names, variables: Names | None = None, of: Of = "rows", new: Names | None = None
 ) -> Iterator[None]:
     """Rewrite ``row 2`` and ``column 3`` in the extension's errors as the caller knows them.
 
     Wrap only the call into the extension: a message that has names already would be misread.
+    The `new` observations are numbered after the others.
     """
 
     def rename(match: re.Match[str]) -> str:
         is_observation, position = match[1] == "row", int(match[2])
         names = observations if is_observation else variables
         side = "row" if is_observation == (of == "rows") else "column"
+        if is_observation and new is not None and position >= len(observations):
+            names, side, position = new, f"new {side}", position - len(observations)
         known = names is not None and names.given and position < len(names)
         return f"{side} {names.quote(position) if names and known else position}"
 

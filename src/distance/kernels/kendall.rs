@@ -22,7 +22,7 @@ pub(super) fn kernel(columns: usize) -> Arc<dyn Kernel> {
 }
 
 #[inline(always)]
-fn distance(concordant_less_discordant: f64, untied_u: f64, untied_v: f64) -> f64 {
+pub(crate) fn distance(concordant_less_discordant: f64, untied_u: f64, untied_v: f64) -> f64 {
     1.0 - (concordant_less_discordant / (untied_u * untied_v).sqrt()).clamp(-1.0, 1.0)
 }
 
@@ -150,13 +150,13 @@ impl Kernel for Orders {
 
 /// A multiset of ranks, as a tree of sixteen-way prefix sums: no step depends on a branch.
 #[derive(Default)]
-struct RankCounts {
+pub(crate) struct RankCounts {
     /// For each node and child, the items under earlier children less those under later ones.
     levels: Vec<Vec<[i32; 16]>>,
 }
 
 impl RankCounts {
-    fn clear(&mut self, ranks: usize) {
+    pub fn clear(&mut self, ranks: usize) {
         let depth = ranks.ilog2() as usize / 4 + 1;
         self.levels.resize(depth, Vec::new());
         for (level, nodes) in self.levels.iter_mut().enumerate() {
@@ -165,7 +165,7 @@ impl RankCounts {
         }
     }
 
-    fn insert(&mut self, mut rank: usize) {
+    pub fn insert(&mut self, mut rank: usize) {
         const STEP: [i32; 31] = {
             let (mut step, mut child) = ([0; 31], 0);
             while child < 31 {
@@ -183,7 +183,7 @@ impl RankCounts {
         }
     }
 
-    fn below_less_above(&self, rank: usize) -> i64 {
+    pub fn below_less_above(&self, rank: usize) -> i64 {
         let ranks = self.levels.iter().zip((0..).map(|level| rank >> (4 * level)));
         ranks.map(|(nodes, rank)| i64::from(nodes[rank / 16][rank % 16])).sum()
     }

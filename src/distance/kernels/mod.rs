@@ -1,11 +1,11 @@
 //! Each metric as a way to prepare a row and to fill a tile.
 
-mod angle;
-mod binary;
+pub(super) mod angle;
+pub(super) mod binary;
 mod elementary;
-mod kendall;
-mod norm;
-mod ratio;
+pub(super) mod kendall;
+pub(super) mod norm;
+pub(super) mod ratio;
 mod whitened;
 
 use std::sync::Arc;

@@ -7,7 +7,7 @@ use super::{Columns, Extent, Kernel, copy_row, term};
 use crate::distance::tile::{Lanes, Term, Tile};
 
 /// A sum outside this range may have lost terms to overflow or underflow.
-pub(super) const SAFE_SUMS: std::ops::Range<f64> = 1e-280..1e300;
+pub(crate) const SAFE_SUMS: std::ops::Range<f64> = 1e-280..1e300;
 
 pub(super) struct Norm {
     p: f64,
@@ -39,7 +39,7 @@ impl Term<1, 1> for WeightedSquaredGap<'_> {
 }
 
 #[derive(Clone, Copy)]
-struct GapToThe(f64);
+pub(crate) struct GapToThe(pub f64);
 
 impl Term<1, 1> for GapToThe {
     #[inline(always)]
@@ -56,7 +56,7 @@ impl Term<1, 1> for GapToThe {
 
 /// A whole power by multiplication: quicker, and exact on small integers, whose ties then survive.
 #[derive(Clone, Copy)]
-struct GapToTheWhole(u32);
+pub(crate) struct GapToTheWhole(pub u32);
 
 impl Term<1, 1> for GapToTheWhole {
     #[inline(always)]

@@ -1,0 +1,182 @@
+"""Distances between the rows or columns of a table."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from clustrs._arrays import Floats, as_floats
+from clustrs._clustrs import assess
+from clustrs._extras import require
+from clustrs._linkage import looks_like_distances
+from clustrs._metrics import MetricLike
+from clustrs._tables.names import Names, listing
+from clustrs._tables.recipe import Made, Missing, Recipe, Standardize
+from clustrs._tables.scaling import standardized
+from clustrs._tables.table import Of, Table, TableLike, naming_errors
+from clustrs.distance import pdist, squareform
+
+
+class Distances(Made):
+    """The distances between all pairs of observations, from `dist`.
+
+    ``np.asarray(distances)`` is the condensed vector, which SciPy's functions take.
+
+    Parameters
+    ----------
+    condensed : array_like
+        The upper triangle, row by row, as from ``pdist``.
+    names : sequence, optional
+        The observations' names.
+
+    Examples
+    --------
+    >>> Distances([1, 4, 3], ["a", "b", "c"]).square().tolist()
+    [[0.0, 1.0, 4.0], [1.0, 0.0, 3.0], [4.0, 3.0, 0.0]]
+    """
+
+    def __init__(
+        self,
+        condensed: ArrayLike,
+        names: Names | Iterable[Any] | None = None,
+        *,
+        recipe: Recipe | None = None,
+    ) -> None:
+        self.condensed: Floats = as_floats(condensed, "the distances")
+        """The upper triangle, row by row."""
+        pairs = self.condensed.size
+        count = math.isqrt(2 * pairs) + 1
+        if self.condensed.ndim != 1 or math.comb(count, 2) != pairs:
+            raise ValueError(
+                f"shape {self.condensed.shape} is not that of the n (n - 1) / 2 distances between "
+                "n observations; to cluster a vector's values, pass it as one column, x[:, None]"
+            )
+        self._names = Names.coerce(names, count)
+        self._recipe = recipe or Recipe(metric="precomputed")
+
+    def square(self) -> NDArray[Any]:
+        """The full symmetric matrix."""
+        return squareform(self.condensed)
+
+    def to_pandas(self) -> Any:
+        """The full matrix as a pandas frame, with the names on both sides."""
+        pandas, index = require("pandas", "tables"), self._names.to_pandas()
+        return pandas.DataFrame(self.square(), index, index, copy=False)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.condensed.astype(dtype or self.condensed.dtype, copy=bool(copy))
+
+    def __repr__(self) -> str:
+        names = f" ({listing(self.names)})" if self._names.given else ""
+        return f"<Distances between {len(self._names)} {self.of}{names}; {self._recipe.describe()}>"
+
+
+def dist(
+    table: TableLike,
+    metric: MetricLike | None = None,
+    *,
+    of: Of = "rows",
+    names: Any = None,
+    standardize: Standardize | None = None,
+    missing: Missing = "pairwise",
+    **metric_arguments: Any,
+) -> Distances:
+    """Compute the distances between all rows, or all columns, of a table.
+
+    Takes O(n² d) time and 4 n² bytes.
+
+    Parameters
+    ----------
+    table : array or frame
+        A NumPy array, or a pandas, polars or Arrow frame. NaN, null and masked cells are missing.
+    metric : str or callable, default "euclidean"
+        Anything that `pdist` takes, such as ``"manhattan"``, ``"pearson"`` or ``"spearman"``; R's
+        ``"binary"``; or ``"precomputed"`` if the table is a square matrix of distances.
+    of : {"rows", "columns"}
+        Which are the observations. The others are the variables.
+    names : column label or sequence, optional
+        The column that names the rows, or the names themselves. By default they come from a first
+        column of unique text, or else from the index.
+    standardize : str, optional
+        Rescales each variable first: ``"z"``, ``"minmax"``, ``"divide-range"``, ``"divide-sd"``,
+        ``"divide-mean"`` or ``"divide-max"``.
+    missing : {"pairwise", "error"}
+        ``"pairwise"`` compares each pair on the variables that both have, as R does.
+    **metric_arguments
+        ``p``, ``r``, ``w``, ``V`` or ``VI``, as for `pdist`.
+
+    Raises
+    ------
+    ValueError
+        If a column is not numeric or a distance is undefined. The message has the names.
+
+    Examples
+    --------
+    >>> dist([[11, 10, 1], [13, 13, 3], [2, 4, None]], "manhattan").condensed.tolist()
+    [7.0, 22.5, 30.0]
+    """
+    recipe = Recipe().updated(
+        metric, metric_arguments, of=of, names=names, standardize=standardize, missing=missing
+    )
+    return as_distances(*observe(table, recipe, names))
+
+
+def observe(data: Any, recipe: Recipe, names: Any = None) -> tuple[Table | Distances, Recipe]:
+    """Read an argument that may be a table or distances. A table comes back standardised."""
+    if isinstance(data, Distances):
+        return data, recipe
+    if recipe.metric == "precomputed":
+        if recipe.standardize or recipe.metric_arguments:
+            raise ValueError("precomputed distances take neither standardize nor metric arguments")
+        return _from_square(data, recipe, names), recipe
+    table = recipe.read(data, names)
+    if recipe.metric is None:
+        if looks_like_distances(table.values):
+            raise ValueError(
+                "the table is square, symmetric and zero on its diagonal, like a distance matrix; "
+                "pass metric='precomputed' if it is one, or metric='euclidean' if it is data"
+            )
+        recipe = replace(recipe, metric="euclidean")
+    return standardized(table, recipe.standardize), recipe
+
+
+def as_distances(observed: Table | Distances, recipe: Recipe) -> Distances:
+    if isinstance(observed, Distances):
+        return observed
+    with observed.naming_errors():
+        if recipe.is_native:
+            condensed = assess.pairwise_complete(observed.values, recipe.native_metric())
+        else:
+            condensed = pdist(observed.values, recipe.metric or "", **recipe.metric_arguments)
+    return Distances(condensed, observed.observations, recipe=replace(recipe, method=None))
+
+
+def is_flat(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return len(data) > 0 and np.ndim(data[0]) == 0
+    return isinstance(data, np.ndarray) and data.ndim == 1 and data.size > 0
+
+
+def names_of(observed: Table | Distances) -> Names:
+    return observed.observations if isinstance(observed, Table) else observed._names
+
+
+def _from_square(data: Any, recipe: Recipe, names: Any) -> Distances:
+    if is_flat(data):
+        return Distances(data, names, recipe=recipe)
+    table = recipe.read(data, names)
+    square, rows, columns = table.values, table.observations, table.variables
+    if len(rows) != len(columns):
+        raise ValueError(
+            f"precomputed distances must be square, not {len(rows)} by {len(columns)}; "
+            "if this is data, pass a metric such as metric='euclidean'"
+        )
+    if set(rows.to_list()) == set(columns.to_list()):
+        positions = columns.positions_of(rows, "the columns of the distance matrix")
+        square = square if positions is None else square[:, positions]
+    rows = rows if rows.given else columns
+    with naming_errors(rows, rows):
+        return Distances(squareform(square), rows, recipe=recipe)

@@ -1,0 +1,223 @@
+//! Silhouette widths (Rousseeuw 1987), with each distance computed once and none stored.
+//!
+//! Rows are sorted by group and cut into blocks. Blocks `i` and `j` meet in round `i + j`, so no
+//! block is in two tasks of one round, and each meets the others in ascending order. A row then
+//! needs only one running sum, for the group that it is passing, however many groups there are.
+
+use std::ops::Range;
+
+use fearless_simd::dispatch;
+
+use super::groups::Groups;
+use crate::distance::condensed::pair_count;
+use crate::distance::missing::{self, explain, first_undefined, sum_of};
+use crate::distance::pairwise::walk_tiles;
+use crate::distance::tile::{Pairs, TILE_COLUMNS, TILE_ROWS};
+use crate::distance::{Condensed, Metric};
+use crate::job::Job;
+use crate::matrix::blocks;
+use crate::{Control, Error, Matrix, Result};
+
+/// How well each observation fits its group.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Silhouette {
+    /// `(b - a) / max(a, b)`, where `a` is the mean distance to the rest of its own group and `b`
+    /// that to the nearest other group. It is 0 for an observation alone in its group.
+    pub widths: Vec<f64>,
+    /// The label of that nearest other group; the lowest, on a tie.
+    pub neighbors: Vec<usize>,
+}
+
+impl Silhouette {
+    /// The mean width.
+    pub fn mean(&self) -> f64 {
+        self.widths.iter().sum::<f64>() / self.widths.len() as f64
+    }
+}
+
+/// The silhouette of the rows of `table`, in O(n² d) time and O(n d) memory.
+///
+/// Missing cells are treated as by [`pairwise_complete`](crate::distance::pairwise_complete).
+///
+/// ```
+/// use clustrs::{Matrix, assess::silhouette, distance::Metric};
+///
+/// let table = Matrix::new(&[0.0, 1.0, 10.0, 11.0], 4, 1)?;
+/// let fit = silhouette(table, &Metric::Euclidean, &[0, 0, 1, 1], None)?;
+/// assert!((fit.mean() - 359.0 / 399.0).abs() < 1e-15);
+/// # Ok::<(), clustrs::Error>(())
+/// ```
+///
+/// # Errors
+/// If a distance is undefined, or the labels are not one for each row and of two kinds at least.
+pub fn silhouette(
+    table: Matrix,
+    metric: &Metric,
+    labels: &[usize],
+    control: Option<&Control>,
+) -> Result<Silhouette> {
+    let (groups, job) = (Groups::new(labels, table.rows())?, Job::new(control));
+    groups.ensure_several()?;
+    let points = groups.sorted(&missing::prepare([table], metric, job)?[0], job)?;
+    let undefined =
+        |pair: [usize; 2], value| explain(metric, pair.map(|row| (row, table.row(row))), value);
+    let source: &Source = &|rows, columns, scratch, visit| {
+        walk_tiles((&points, rows), (&points, columns), Pairs::All, job, scratch, |tile| {
+            tile.rows
+                .clone()
+                .try_for_each(|row| visit(row, tile.columns.start, tile.distances(row)))
+        })
+    };
+    sweep(
+        &groups,
+        source,
+        &undefined,
+        job.sized(pair_count(table.rows()).saturating_mul(points.kernel.cost() + 8)),
+    )
+}
+
+/// The silhouette from stored distances, in O(n²) time and O(n) memory.
+///
+/// ```
+/// use clustrs::{assess::silhouette_condensed, distance::Condensed};
+///
+/// let fit = silhouette_condensed(Condensed::new(&[1.0, 4.0, 2.0])?, &[0, 0, 1], None)?;
+/// assert_eq!(fit.widths, [0.75, 0.5, 0.0]);
+/// # Ok::<(), clustrs::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [`silhouette`].
+pub fn silhouette_condensed(
+    distances: Condensed,
+    labels: &[usize],
+    control: Option<&Control>,
+) -> Result<Silhouette> {
+    let groups = Groups::new(labels, distances.rows())?;
+    groups.ensure_several()?;
+    let undefined = |[first, second]: [usize; 2], value| Error::InvalidDistance {
+        first,
+        second,
+        value,
+        reason: "distances must be finite",
+    };
+    let source: &Source = &|mut rows, columns, scratch, visit| {
+        rows.try_for_each(|row| {
+            let (from, to) = (groups.order[row], &groups.order[columns.clone()]);
+            scratch.clear();
+            scratch.extend(to.iter().map(|&to| distances.get(from, to)));
+            visit(row, columns.start, scratch)
+        })
+    };
+    sweep(&groups, source, &undefined, Job::new(control).sized(16 * pair_count(distances.rows())))
+}
+
+/// Gets a row, a first column, and the distances from there on. Both count in sorted order.
+type Visit<'a> = dyn FnMut(usize, usize, &[f64]) -> Result<()> + 'a;
+/// Visits a block's distances so that each row meets its columns, and each column its rows, in order.
+type Source<'a> =
+    dyn Fn(Range<usize>, Range<usize>, &mut Vec<f64>, &mut Visit) -> Result<()> + Sync + 'a;
+type Undefined<'a> = dyn Fn([usize; 2], f64) -> Error + Sync + 'a;
+
+/// What the rows of one block have seen so far.
+struct Block {
+    places: Range<usize>,
+    /// The sum of distances to the group being passed.
+    running: Vec<f64>,
+    means: Vec<Means>,
+}
+
+#[derive(Clone, Copy)]
+struct Means {
+    own: f64,
+    nearest: f64,
+    neighbor: usize,
+}
+
+impl Block {
+    fn new(places: Range<usize>) -> Self {
+        let means = vec![Means { own: 0.0, nearest: f64::INFINITY, neighbor: 0 }; places.len()];
+        Self { running: vec![0.0; places.len()], means, places }
+    }
+
+    /// Ends the sum of the row at `place` over a group.
+    #[inline(always)]
+    fn close(&mut self, place: usize, (label, span): &(usize, Range<usize>)) {
+        let sum = std::mem::take(&mut self.running[place - self.places.start]);
+        let means = &mut self.means[place - self.places.start];
+        if span.contains(&place) {
+            means.own = sum / (span.len() - 1) as f64;
+        } else if sum / (span.len() as f64) < means.nearest {
+            (means.nearest, means.neighbor) = (sum / span.len() as f64, *label);
+        }
+    }
+
+    /// Adds distances from one of this block's rows to later ones.
+    #[inline(always)]
+    fn add_row(&mut self, groups: &Groups, row: usize, left: usize, distances: &[f64]) {
+        for (group, places) in groups.within(left..left + distances.len()) {
+            let part = &distances[places.start - left..places.end - left];
+            self.running[row - self.places.start] += sum_of(part, part, |distance, _| distance);
+            if places.end == groups.spans[group].1.end {
+                self.close(row, &groups.spans[group]);
+            }
+        }
+    }
+
+    /// Adds the distances from any one row to several of this block's.
+    #[inline(always)]
+    fn add_column(&mut self, groups: &Groups, row: usize, left: usize, distances: &[f64]) {
+        let running = &mut self.running[left - self.places.start..][..distances.len()];
+        for (offset, (sum, &distance)) in running.iter_mut().zip(distances).enumerate() {
+            // Under some metrics a row is not at distance 0 from itself.
+            *sum += if left + offset == row { 0.0 } else { distance };
+        }
+        let group = &groups.spans[groups.of_row[groups.order[row]]];
+        if row + 1 == group.1.end {
+            (left..left + distances.len()).for_each(|place| self.close(place, group));
+        }
+    }
+}
+
+fn sweep(groups: &Groups, source: &Source, undefined: &Undefined, job: Job) -> Result<Silhouette> {
+    let rows = groups.order.len();
+    let size = (rows / 128).next_multiple_of(TILE_ROWS).clamp(TILE_ROWS, TILE_COLUMNS);
+    let mut all: Vec<Block> = blocks(rows, size).map(Block::new).collect();
+    let meet = |scratch: &mut Vec<f64>, (mut low, high): (Option<&mut Block>, &mut Block)| {
+        let rows = low.as_ref().map_or(&high.places, |low| &low.places).clone();
+        source(rows, high.places.clone(), scratch, &mut |row, left, distances| {
+            dispatch!(job.level, _ => {
+                if first_undefined(distances).is_some() {
+                    let mut others = (left..).zip(distances).filter(|&(column, _)| column != row);
+                    if let Some((column, &value)) = others.find(|(_, value)| !value.is_finite()) {
+                        return Err(undefined([groups.order[row], groups.order[column]], value));
+                    }
+                }
+                if let Some(low) = &mut low {
+                    low.add_row(groups, row, left, distances);
+                }
+                high.add_column(groups, row, left, distances);
+                Ok(())
+            })
+        })?;
+        job.advance(1)
+    };
+    job.begin("silhouette", pair_count(all.len() + 1));
+    for round in 0..2 * all.len() - 1 {
+        let (first, last) = ((round + 1).saturating_sub(all.len()), round.min(all.len() - 1));
+        let (low, high) = all[first..=last].split_at_mut((last + 1 - first) / 2);
+        // From the outside in. An odd block in the middle meets itself.
+        let low = low.iter_mut().map(Some).chain([None]);
+        job.for_each_with(low.zip(high.iter_mut().rev()), || Ok(Vec::new()), meet)?;
+    }
+    let mut silhouette = Silhouette { widths: vec![0.0; rows], neighbors: vec![0; rows] };
+    for (&row, means) in groups.order.iter().zip(all.iter().flat_map(|block| &block.means)) {
+        let &Means { own, nearest, neighbor } = means;
+        // `own` is 0 / 0 for a row that is alone.
+        if !own.is_nan() && own != nearest {
+            silhouette.widths[row] = (nearest - own) / own.max(nearest);
+        }
+        silhouette.neighbors[row] = neighbor;
+    }
+    Ok(silhouette)
+}

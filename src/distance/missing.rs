@@ -1,1 +1,0 @@
-//! Distances over the cells that both rows have.

@@ -1,0 +1,276 @@
+//! Distances between rows that have missing cells, from the columns that both rows have.
+
+mod angle;
+mod ranks;
+mod sums;
+
+use std::sync::Arc;
+
+pub(crate) use self::angle::sum_of;
+use super::Metric;
+use super::condensed::Condensed;
+use super::kernels::{self, Extent, Kernel};
+use super::pairwise::condensed;
+use super::points::Points;
+use super::standardize::{ensure_no_infinity, summarize_columns};
+use super::tile::Tile;
+use crate::job::Job;
+use crate::matrix::{blocks, widen, with_slice};
+use crate::{Control, Error, Matrix, Result, Values};
+
+/// Like [`pdist`](super::pdist), but a NaN cell is a missing value, and every distance is finite.
+///
+/// Each pair is compared on the columns that both rows have, as R does. Sums over columns
+/// (Euclidean, cityblock, Minkowski, Canberra, ...) are scaled up by all columns over shared
+/// columns. Correlations centre and rank each pair on its shared columns. A table with no missing
+/// cell gives just what `pdist` gives. Takes O(n² d) time, or O(n² d log d) for Kendall's tau.
+///
+/// ```
+/// use clustrs::distance::{Metric, pairwise_complete};
+///
+/// let table = clustrs::Matrix::new(&[1.0, 2.0, f64::NAN, 2.0, 5.0, 7.0], 2, 3)?;
+/// assert_eq!(pairwise_complete(table, &Metric::Cityblock, None)?, [6.0]);
+/// # Ok::<(), clustrs::Error>(())
+/// ```
+///
+/// # Errors
+/// If a cell is infinite or a distance undefined, naming the cell, row or pair and the cause.
+/// Mahalanobis distance allows no missing cell.
+pub fn pairwise_complete(
+    table: Matrix,
+    metric: &Metric,
+    control: Option<&Control>,
+) -> Result<Vec<f64>> {
+    defined_distances(table, metric, Job::new(control))
+}
+
+pub(crate) fn defined_distances(table: Matrix, metric: &Metric, job: Job) -> Result<Vec<f64>> {
+    let [points] = prepare([table], metric, job)?;
+    let distances = condensed(&points, job)?;
+    let view = Condensed::new(&distances)?;
+    job.sized(distances.len()).for_each(blocks(table.rows(), 16), |rows| {
+        rows.into_iter().try_for_each(|row| {
+            let found = with_slice!(view.after(row), later => first_undefined(later));
+            found.map_or(Ok(()), |(offset, value)| {
+                let other = row + 1 + offset;
+                Err(explain(metric, [(row, table.row(row)), (other, table.row(other))], value))
+            })
+        })
+    })?;
+    Ok(distances)
+}
+
+/// The place and value of the first distance that is NaN or infinite.
+#[inline(always)]
+pub(crate) fn first_undefined(distances: &[impl crate::Real]) -> Option<(usize, f64)> {
+    let values = || distances.iter().map(|&distance| widen(distance));
+    // A fold has no early exit, so it vectorises.
+    let finite = values().fold(true, |all, distance| all & distance.is_finite());
+    if finite { None } else { values().enumerate().find(|(_, distance)| !distance.is_finite()) }
+}
+
+pub(crate) fn has_gaps(table: Matrix, job: Job) -> Result<bool> {
+    match table.ensure_cells(|cell| !cell.is_nan(), "", job) {
+        Err(Error::InvalidCell { .. }) => Ok(true),
+        outcome => outcome.map(|()| false),
+    }
+}
+
+/// Checks tables of one width, which may have gaps, and prepares them for distances among them.
+///
+/// Variances are estimated from the first table alone. An error counts rows through all tables.
+pub(crate) fn prepare<const N: usize>(
+    tables: [Matrix; N],
+    metric: &Metric,
+    job: Job,
+) -> Result<[Points; N]> {
+    let offset = |index: usize| tables[..index].iter().map(|table| table.rows()).sum();
+    let mut gaps = false;
+    for (index, &table) in tables.iter().enumerate() {
+        gaps |= check(table, metric, job).map_err(|error| renumber(error, offset(index)))?;
+    }
+    let (kernel, mut prepared) = (fit(metric, &tables, gaps, job)?, Vec::new());
+    for (index, &table) in tables.iter().enumerate() {
+        let points = Points::prepare(table, kernel.clone(), job)?;
+        points.ensure_rows_defined(metric).map_err(|error| renumber(error, offset(index)))?;
+        prepared.push(points);
+    }
+    Ok(prepared.try_into().unwrap_or_else(|_| unreachable!("there is one for each table")))
+}
+
+fn fit(metric: &Metric, tables: &[Matrix], gaps: bool, job: Job) -> Result<Arc<dyn Kernel>> {
+    let columns = tables[0].columns();
+    let (plain, weights) = metric.split_weights();
+    let mut divisors = vec![1.0; columns];
+    if let Metric::SEuclidean { variances } = plain {
+        divisors = deviations(variances.as_deref(), tables[0], job)?;
+    }
+    if !gaps {
+        let estimates = matches!(plain, Metric::SEuclidean { .. } | Metric::Mahalanobis { .. });
+        return kernels::fit(metric, if estimates { &tables[..1] } else { tables }, job);
+    }
+    let shared = Shared::new(plain, weights, columns);
+    Ok(match plain {
+        Metric::Cosine | Metric::Correlation => Arc::new(angle::Angle::new(shared)),
+        Metric::Spearman => Arc::new(ranks::Ranks { columns, kendall: false }),
+        Metric::Kendall => Arc::new(ranks::Ranks { columns, kendall: true }),
+        _ => Arc::new(sums::Sums::new(
+            shared,
+            divisors,
+            Extent::of(tables.iter().map(|table| table.values()), job)?,
+        )),
+    })
+}
+
+/// Refuses cells that `metric` cannot use, and says whether any is missing.
+fn check(table: Matrix, metric: &Metric, job: Job) -> Result<bool> {
+    table.ensure_not_empty()?;
+    metric.validate(table.columns())?;
+    ensure_no_infinity(table, job)?;
+    match metric.split_weights().0 {
+        Metric::Dice => {
+            let reason = "dice needs values of 0 and 1; convert the table with `table != 0`";
+            table.ensure_cells(|cell| cell == 0.0 || cell == 1.0 || cell.is_nan(), reason, job)?;
+        }
+        Metric::Mahalanobis { .. } => {
+            let reason = "mahalanobis allows no missing values; drop or fill them in first";
+            table.ensure_cells(|cell| !cell.is_nan(), reason, job)?;
+        }
+        _ => {}
+    }
+    let gaps = has_gaps(table, job)?;
+    let empty = |&row: &usize| cells(table.row(row)).all(f64::is_nan);
+    match (0..if gaps { table.rows() } else { 0 }).find(empty) {
+        Some(row) => Err(Error::InvalidRow { row, reason: "has no values at all; drop it" }),
+        None => Ok(gaps),
+    }
+}
+
+fn renumber(mut error: Error, offset: usize) -> Error {
+    if let Error::InvalidCell { row, .. } | Error::InvalidRow { row, .. } = &mut error {
+        *row += offset;
+    }
+    error
+}
+
+/// Each column's standard deviation, for standardised Euclidean distance.
+fn deviations(variances: Option<&[f64]>, table: Matrix, job: Job) -> Result<Vec<f64>> {
+    let deviations: Vec<f64> = match variances {
+        Some(variances) => variances.iter().map(|variance| variance.sqrt()).collect(),
+        None => {
+            summarize_columns(table, None, job)?.iter().map(|column| column.deviation()).collect()
+        }
+    };
+    match deviations.iter().position(|&deviation| deviation == 0.0 || deviation.is_nan()) {
+        Some(column) if table.rows() > 1 => {
+            let reason = "has no variance for seuclidean to divide by; drop it";
+            Err(Error::InvalidColumn { column, reason })
+        }
+        _ => Ok(deviations),
+    }
+}
+
+fn cells(row: Values) -> impl Iterator<Item = f64> + Clone {
+    (0..row.len()).map(move |column| row.get(column))
+}
+
+/// Why two rows, each given with its number, have the distance `value`, which is not finite.
+pub(crate) fn explain(metric: &Metric, pair: [(usize, Values); 2], value: f64) -> Error {
+    let metric = metric.split_weights().0;
+    let correlates = matches!(metric, Metric::Correlation | Metric::Spearman | Metric::Kendall);
+    let flat = |cells: &mut dyn Iterator<Item = f64>| {
+        let level = if correlates { cells.next() } else { Some(0.0) };
+        cells.filter(|&cell| Some(cell) != level).count() == 0
+    };
+    let [(first, u), (second, v)] = pair;
+    let shared = cells(u).zip(cells(v)).filter(|(u, v)| !u.is_nan() && !v.is_nan());
+    let reason = match shared.clone().count() {
+        0 => "they have no values in common; drop one of them, or fill in the missing values",
+        1 if correlates => {
+            "they have only one value in common, and a correlation needs two; \
+             drop one of them, or fill in the missing values"
+        }
+        _ if value.is_infinite() && *metric != Metric::JensenShannon => {
+            "it is beyond the range of float64; scale the table down"
+        }
+        _ if !flat(&mut shared.clone().map(|(u, _)| u)) && !flat(&mut shared.map(|(_, v)| v)) => {
+            "this metric is undefined for their values; use another metric"
+        }
+        _ if correlates => {
+            "one of them is constant over the values that they have in common; \
+             drop it, or use another metric"
+        }
+        _ => {
+            "one of them is all zeros over the values that they have in common; \
+             drop it, or use another metric"
+        }
+    };
+    Error::InvalidDistance { first, second, value, reason }
+}
+
+/// The definition that the kernels speed up: the plain metric on a pair's shared columns.
+struct Shared {
+    /// Without its weights. Standardised Euclidean is Euclidean here, on divided columns.
+    metric: Metric,
+    weights: Vec<f64>,
+    weighted: bool,
+    total_weight: f64,
+}
+
+impl Shared {
+    fn new(metric: &Metric, weights: Option<&[f64]>, columns: usize) -> Self {
+        let metric = match metric {
+            Metric::SEuclidean { .. } => Metric::Euclidean,
+            metric => metric.clone(),
+        };
+        let weighted = weights.is_some();
+        let weights = weights.map_or_else(|| vec![1.0; columns], <[f64]>::to_vec);
+        Self { metric, weighted, total_weight: weights.iter().sum(), weights }
+    }
+
+    fn is_binary(&self) -> bool {
+        use Metric::*;
+        matches!(self.metric, Jaccard | Dice | RogersTanimoto | RussellRao | SokalSneath | Yule)
+    }
+
+    /// Redoes each pair that a kernel left NaN, from the cells that begin at feature `start`.
+    fn repair(&self, tile: &mut Tile, start: usize) {
+        let (first, second) = (tile.first, tile.second);
+        tile.repair(
+            |distance, u, v| distance.is_nan() & !u.is_nan() & !v.is_nan(),
+            |row, column| {
+                let cells = first.features_of(row).zip(second.features_of(column)).skip(start);
+                self.distance(cells).unwrap_or(f64::NAN)
+            },
+        );
+    }
+
+    fn distance(&self, cells: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
+        let (mut table, mut second, mut weights) = (Vec::new(), Vec::new(), Vec::new());
+        for ((u, v), &weight) in cells.zip(&self.weights) {
+            if !u.is_nan() && !v.is_nan() && weight > 0.0 {
+                table.push(u);
+                second.push(v);
+                weights.push(weight);
+            }
+        }
+        table.append(&mut second);
+        let table = Matrix::new(&table, 2, weights.len()).ok().filter(|_| !weights.is_empty())?;
+        let stretch = self.total_weight / weights.iter().sum::<f64>();
+        let stretch = match self.metric.exponents() {
+            Some((_, r)) => stretch.powf(1.0 / r),
+            None if self.metric == Metric::Canberra => stretch,
+            None => 1.0,
+        };
+        let metric = self.metric.clone();
+        let metric = if self.weighted { metric.weighted(weights) } else { metric };
+        let job = Job::new(None).serial();
+        Some(stretch * condensed(&Points::new(table, &metric, job).ok()?, job).ok()?[0])
+    }
+}
+
+/// Sets the tile's distances to `distances`, which cover its whole rectangle, row by row.
+fn store(tile: &mut Tile, distances: &[f64]) {
+    let (top, left, width) = (tile.rows.start, tile.columns.start, tile.columns.len());
+    tile.repair(|_, _, _| true, |row, column| distances[(row - top) * width + column - left]);
+}
