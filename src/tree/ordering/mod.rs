@@ -5,6 +5,7 @@
 //! distances between its children and from their blocks by two min-plus products.
 
 mod product;
+mod trace;
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -17,10 +18,9 @@ use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::{Control, Error, Result, memory};
 use product::Ends;
+use trace::Trace;
 
-/// A distance read at random costs about this many arithmetic operations.
-const READ_COST: usize = 8;
-const READS_PER_TASK: usize = 1 << 14;
+const LEAVES_PER_TASK: usize = 32;
 
 impl Dendrogram {
     /// The same tree with children swapped, so that the sum of the `distances` between neighbours in
@@ -48,14 +48,19 @@ impl Dendrogram {
         control: Option<&Control>,
     ) -> Result<Self> {
         self.ensure_leaves("distances", distances.rows())?;
-        let job = Job::new(control).sized(pair_count(self.leaves()).saturating_mul(READ_COST));
+        let job = Job::new(control).sized(pair_count(self.leaves()).saturating_mul(8));
         let summary = Summary::of_distances(distances, job)?;
         if !summary.mean.is_finite() {
             ensure_finite(distances, job)?;
         }
         let problem = Problem::new(self, distances, summary.scale());
-        let lengths = problem.shortest_lengths(job)?;
-        problem.trace_back(&lengths, job).map(Self::from_valid_merges)
+        let mut lengths = memory::zeroed("ordering the leaves", problem.cells, 1)?;
+        job.begin("leaf order", 2 * problem.cells);
+        let nearest = problem.load_distances(&mut lengths, job)?;
+        problem.find_lengths(&mut lengths, job)?;
+        Trace { problem: &problem, lengths: &lengths, nearest, job }
+            .merges()
+            .map(Self::from_valid_merges)
     }
 }
 
@@ -158,36 +163,54 @@ impl<'a> Problem<'a> {
         clusters.into_iter().map(block).collect()
     }
 
-    /// Reads the distances from the leaf at `position` to those at `others`.
-    fn read(&self, position: usize, others: Range<usize>, row: &mut [f64]) {
-        let (leaves, leaf) = (self.tree.leaves(), self.order[position]);
-        with_slice!(self.distances.values(), distances => {
-            for (cell, &other) in row.iter_mut().zip(&self.order[others]) {
-                let pair = pair_index(leaves, leaf.min(other), leaf.max(other));
-                *cell = widen(distances[pair]) * self.scale;
+    /// Fills each block with the distances between its cluster's two children, and returns the
+    /// distance from the leaf at each position to its nearest.
+    ///
+    /// Reading them in leaf order would miss the cache at every step. So each task unpacks the whole
+    /// rows of a few consecutive leaves, which share cache lines, and deals those out.
+    fn load_distances(&self, lengths: &mut [f64], job: Job) -> Result<Vec<f64>> {
+        let leaves = self.tree.leaves();
+        let mut rows_of: Vec<Vec<_>> = (0..leaves).map(|_| Vec::new()).collect();
+        for (node, block) in self.split(self.batches.iter().flatten(), lengths) {
+            let [small, large] = self.children(node).map(|child| &self.order[self.span(child)]);
+            for (&leaf, row) in small.iter().zip(block.chunks_mut(large.len())) {
+                rows_of[leaf].push((row, large));
             }
-        });
+        }
+        let mut nearest = vec![0.0; leaves];
+        let tasks = blocks(leaves, LEAVES_PER_TASK).zip(rows_of.chunks_mut(LEAVES_PER_TASK));
+        let tasks = tasks.zip(nearest.chunks_mut(LEAVES_PER_TASK));
+        let new_square = || memory::zeroed::<f64>("ordering the leaves", LEAVES_PER_TASK, leaves);
+        job.for_each_with(tasks, new_square, |square, ((group, rows_of), nearest)| {
+            with_slice!(self.distances.values(), distances => {
+                for earlier in 0..group.end - 1 {
+                    let first = group.start.max(earlier + 1);
+                    let run = &distances[pair_index(leaves, earlier, first)..][..group.end - first];
+                    for (member, &distance) in (first - group.start..).zip(run) {
+                        square[member * leaves + earlier] = widen(distance);
+                    }
+                }
+            });
+            let mut loaded = 0;
+            let members = group.zip(square.chunks_mut(leaves)).zip(rows_of).zip(nearest);
+            for (((leaf, distances), rows), nearest) in members {
+                self.distances.after(leaf).copy_to(&mut distances[leaf + 1..]);
+                distances[leaf] = f64::INFINITY;
+                *nearest = product::least(distances, job) * self.scale;
+                for (row, others) in rows {
+                    for (cell, &other) in row.iter_mut().zip(*others) {
+                        *cell = distances[other] * self.scale;
+                    }
+                    loaded += row.len();
+                }
+            }
+            job.advance(loaded)
+        })?;
+        Ok(self.order.iter().map(|&leaf| nearest[leaf]).collect())
     }
 
-    /// Every block but the root's, of which only the best cell matters.
-    fn shortest_lengths(&self, job: Job) -> Result<Vec<f64>> {
-        let mut lengths = memory::zeroed("ordering the leaves", self.cells, 1)?;
-        job.begin("leaf order", 2 * self.cells);
-        // Each block starts as the distances between the two children.
-        let all = self.split(self.batches.iter().flatten(), &mut lengths);
-        let pieces = all.into_iter().flat_map(|(node, block)| {
-            let [small, large] = self.children(node).map(|child| self.span(child));
-            let rows = READS_PER_TASK.div_ceil(large.len());
-            let pieces = block.chunks_mut(rows * large.len()).zip(small.step_by(rows));
-            pieces.map(move |(piece, first)| (piece, first, large.clone()))
-        });
-        job.for_each(pieces, |(piece, first, large)| {
-            for (row, position) in piece.chunks_mut(large.len()).zip(first..) {
-                self.read(position, large.clone(), row);
-            }
-            job.advance(piece.len())
-        })?;
-
+    /// Turns the distances in every block into lengths. The root needs only its best, so has none.
+    fn find_lengths(&self, lengths: &mut [f64], job: Job) -> Result<()> {
         for batch in &self.batches {
             let (done, rest) = lengths.split_at_mut(self.offsets[batch[0]]);
             let work = batch.iter().map(|&node| self.tree.size(node).pow(2)).sum();
@@ -198,94 +221,6 @@ impl<'a> Problem<'a> {
                 job.advance(block.len())
             })?;
         }
-        Ok(lengths)
-    }
-
-    /// Finds the best order from the root down, and swaps children to match.
-    fn trace_back(&self, lengths: &[f64], job: Job) -> Result<Vec<Merge>> {
-        let (leaves, root) = (self.tree.leaves(), self.tree.root());
-        let mut merges = self.given.merges().to_vec();
-        let Some(top) = merges.last() else { return Ok(merges) };
-        let inner_ends = |node, outer| self.inner_ends(node, outer, lengths);
-
-        // The root's outer ends are free, so each inner end takes the one that suits it best.
-        let free = |node| {
-            let mut costs = vec![0.0; self.tree.size(node)];
-            if let Some(ends) = self.ends(node, lengths) {
-                ends.extend_row(&costs.clone(), &mut costs, job)?;
-            }
-            Ok::<_, Error>(Candidates { first: self.starts[node], costs })
-        };
-        let (last, first) = self.best_junction(&free(top.left)?, &free(top.right)?, job)?;
-        // The first and the last leaf of each node, as positions in `order`.
-        let mut bounds = vec![(0, 0); root + 1];
-        bounds[top.left] = (inner_ends(top.left, last).cheapest(), last);
-        bounds[top.right] = (first, inner_ends(top.right, first).cheapest());
-
-        for (node, merge) in (leaves..root).zip(&mut merges).rev() {
-            let (start, end) = bounds[node];
-            if !self.span(merge.left).contains(&start) {
-                std::mem::swap(&mut merge.left, &mut merge.right);
-            }
-            let (left, right) = (inner_ends(merge.left, start), inner_ends(merge.right, end));
-            let (last, first) = self.best_junction(&left, &right, job)?;
-            (bounds[merge.left], bounds[merge.right]) = ((start, last), (first, end));
-        }
-        Ok(merges)
-    }
-
-    /// Where an order of `node` that has one end at `outer` may have its other.
-    fn inner_ends(&self, node: usize, outer: usize, lengths: &[f64]) -> Candidates {
-        let Some(Ends { small, large, lengths }) = self.ends(node, lengths) else {
-            return Candidates { first: outer, costs: vec![0.0] };
-        };
-        let (start, index) = (self.starts[node], outer - self.starts[node]);
-        if index < small {
-            Candidates { first: start + small, costs: lengths[index * large..][..large].to_vec() }
-        } else {
-            let column = lengths[index - small..].iter().step_by(large);
-            Candidates { first: start, costs: column.copied().collect() }
-        }
-    }
-
-    /// The two leaves at which it is cheapest to pass from one child to the other.
-    fn best_junction(
-        &self,
-        left: &Candidates,
-        right: &Candidates,
-        job: Job,
-    ) -> Result<(usize, usize)> {
-        if left.costs.len() > right.costs.len() {
-            return self.best_junction(right, left, job).map(|(first, last)| (last, first));
-        }
-        let (rows, columns) = (left.costs.len(), right.costs.len());
-        let tasks = blocks(rows, READS_PER_TASK.div_ceil(columns));
-        let bests = job.sized(rows * columns * READ_COST).map(tasks, |rows| {
-            let (mut distances, mut best) = (vec![0.0; columns], (f64::INFINITY, (0, 0)));
-            for row in rows {
-                self.read(left.first + row, right.first..right.first + columns, &mut distances);
-                for (column, (distance, cost)) in distances.iter().zip(&right.costs).enumerate() {
-                    let length = left.costs[row] + distance + cost;
-                    if length < best.0 {
-                        best = (length, (left.first + row, right.first + column));
-                    }
-                }
-            }
-            Ok(best)
-        })?;
-        Ok(bests.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("a child has a leaf").1)
-    }
-}
-
-/// Consecutive leaves that could end a child's order, and the length of that order with each.
-struct Candidates {
-    first: usize,
-    costs: Vec<f64>,
-}
-
-impl Candidates {
-    fn cheapest(&self) -> usize {
-        let cheapest = self.costs.iter().enumerate().min_by(|a, b| a.1.total_cmp(b.1));
-        self.first + cheapest.expect("a child has a leaf").0
+        Ok(())
     }
 }

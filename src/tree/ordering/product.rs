@@ -220,6 +220,18 @@ fn sums_within<S: Simd>(simd: S, a: &[f64], b: &[f64], bound: f64) -> u64 {
     bits
 }
 
+/// The least of `values`.
+pub(super) fn least(values: &[f64], job: Job) -> f64 {
+    let (vectors, rest) = values.as_chunks();
+    dispatch!(job.level, simd => {
+        let mut least = f64x8::splat(simd, f64::INFINITY);
+        for vector in vectors {
+            least = least.min(f64x8::load_array_ref(simd, vector));
+        }
+        rest.iter().copied().fold(least.reduce_min(), lesser)
+    })
+}
+
 /// The least `a[i] + b[i]`.
 #[inline(always)]
 fn least_sum<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
