@@ -1,0 +1,235 @@
+"""scikit-learn's AgglomerativeClustering on our linkage."""
+
+import heapq
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn import cluster
+from sklearn.metrics import pairwise_distances
+from sklearn.utils.validation import check_memory, validate_data
+
+from clustrs._arrays import Floats
+from clustrs._clustrs.tree import Dendrogram
+from clustrs._linkage import linkage
+from clustrs.distance import cdist
+
+_ALIASES = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
+_SKLEARN_METRICS = ("haversine", "nan_euclidean")
+# Under these, scikit-learn's single linkage is its own and not SciPy's.
+_SPANNING_TREE_METRICS = frozenset(
+    (
+        "braycurtis",
+        "canberra",
+        "chebyshev",
+        "cityblock",
+        "dice",
+        "euclidean",
+        "hamming",
+        "jaccard",
+        "matching",
+        "minkowski",
+        "rogerstanimoto",
+        "russellrao",
+        "sokalsneath",
+    )
+)
+# Retracing that tree may take every distance, which would outweigh the linkage of more rows.
+_MOST_ROWS_TO_RETRACE = 20_000
+_DISTANCES_AT_ONCE = 1 << 22
+_TREE_ATTRIBUTES = ("distances_", "linkage_matrix_")
+
+
+class AgglomerativeClustering(cluster.AgglomerativeClustering):  # type: ignore[misc]
+    """Agglomerative clustering with scikit-learn's parameters, attributes and labels.
+
+    Parameters
+    ----------
+    n_clusters : int or None
+        How many clusters to find. None if `distance_threshold` is given.
+    metric : str or callable
+        A metric of `clustrs.pdist`, ``"l1"``, ``"l2"``, ``"haversine"``, ``"precomputed"`` for a
+        symmetric matrix of distances, or a function from the table to such a matrix.
+    memory : str or joblib.Memory, optional
+        Where to cache the tree.
+    connectivity : array, sparse matrix or callable, optional
+        Which rows may merge. With this, scikit-learn does the work, at its own speed and with only
+        its own linkages and metrics.
+    compute_full_tree : "auto" or bool
+        Whether to go on past `n_clusters`. Without `connectivity` the tree is always full.
+    linkage : str
+        A method of `clustrs.linkage`. Ward, centroid and median need Euclidean distances.
+    distance_threshold : float, optional
+        Clusters are the largest subtrees whose merges all lie strictly below this.
+    compute_distances : bool
+        Whether to set `distances_` even without a threshold.
+    linkage_params : dict, optional
+        More arguments for `clustrs.linkage`: the metric's ``p``, ``r``, ``w``, ``V`` or ``VI``, and
+        flexible linkage's ``beta``.
+
+    Attributes
+    ----------
+    labels_, n_clusters_, n_leaves_, n_connected_components_, children_, distances_
+        As in scikit-learn, and so are `n_features_in_` and `feature_names_in_`.
+    linkage_matrix_ : array of shape (n - 1, 4)
+        The tree as `clustrs.hierarchy` takes it. Absent if `connectivity` left it unfinished.
+
+    Examples
+    --------
+    >>> model = AgglomerativeClustering(linkage="average").fit([[0], [1], [10]])
+    >>> model.labels_.tolist(), model.linkage_matrix_[:, 2].tolist()
+    ([0, 0, 1], [1.0, 9.5])
+    """
+
+    # `linkage` checks the names of methods and metrics itself.
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **cluster.AgglomerativeClustering._parameter_constraints,
+        "linkage": [str],
+        "metric": [str, callable],
+        "linkage_params": [dict, None],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: str | Callable[[Any], ArrayLike] = "euclidean",
+        memory: Any = None,
+        connectivity: Any = None,
+        compute_full_tree: bool | str = "auto",
+        linkage: str = "ward",
+        distance_threshold: float | None = None,
+        compute_distances: bool = False,
+        linkage_params: dict[str, Any] | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.memory = memory
+        self.connectivity = connectivity
+        self.compute_full_tree = compute_full_tree
+        self.linkage = linkage
+        self.distance_threshold = distance_threshold
+        self.compute_distances = compute_distances
+        self.linkage_params = linkage_params
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Cluster the rows of `X`. `y` is ignored."""
+        self._validate_params()
+        if (self.n_clusters is None) == (self.distance_threshold is None):
+            raise ValueError("Exactly one of n_clusters and distance_threshold must be None")
+        if self.distance_threshold is not None and not self.compute_full_tree:
+            raise ValueError("compute_full_tree must be True if distance_threshold is set")
+        if self.linkage == "ward" and self.metric not in ("euclidean", "l2"):
+            raise ValueError(f"Ward can only work with euclidean distances, not {self.metric}")
+        # `linkage` names the cell that is not finite, which scikit-learn's check does not.
+        table = validate_data(self, X, ensure_min_samples=2, ensure_all_finite=False)
+        for name in _TREE_ATTRIBUTES:
+            self.__dict__.pop(name, None)
+        if self.connectivity is None:
+            heights = self._fit_freely(table)
+        else:
+            heights = self._fit_along_graph(table)
+        if self.compute_distances or self.distance_threshold is not None:
+            self.distances_ = heights
+        return self
+
+    def _fit_freely(self, table: Floats) -> NDArray[np.float64]:
+        if (self.n_clusters or 0) > len(table):
+            raise ValueError(
+                f"Cannot extract more clusters than samples: {self.n_clusters} from {len(table)}"
+            )
+        table, metric = _linkage_input(table, self.metric)
+        params = self.linkage_params or {}
+        matrix = check_memory(self.memory).cache(linkage)(table, self.linkage, metric, **params)
+
+        tree = Dendrogram(matrix)
+        heights: NDArray[np.float64] = matrix[:, 2].copy()
+        if self.n_clusters is not None:
+            labels = tree.cut(self.n_clusters)
+        else:
+            labels = tree.cuts_below([cast(float, self.distance_threshold)])[0]
+        self.linkage_matrix_, self.children_ = matrix, matrix[:, :2].astype(np.intp)
+        self.n_clusters_, self.n_leaves_ = int(labels.max()) + 1, len(table)
+        self.n_connected_components_ = 1
+
+        splits = self.children_[::-1][: self.n_clusters_ - 1].tolist()
+        retraceable = metric in _SPANNING_TREE_METRICS and len(table) <= _MOST_ROWS_TO_RETRACE
+        if self.linkage == "single" and retraceable and not params:
+            _put_in_order_of_growth(splits, matrix, tree.leaf_order(), table, metric)
+        self.labels_ = _renumbered(labels, tree, splits)
+        return heights
+
+    def _fit_along_graph(self, table: Floats) -> NDArray[np.float64]:
+        params = self.get_params(deep=False) | {"compute_distances": True}
+        if params.pop("linkage_params"):
+            raise ValueError("linkage_params cannot be used with connectivity")
+        fitted = cluster.AgglomerativeClustering(**params).fit(table)
+        for name in ("labels_", "n_clusters_", "n_leaves_", "n_connected_components_", "children_"):
+            setattr(self, name, getattr(fitted, name))
+        heights: NDArray[np.float64] = fitted.distances_
+        if len(heights) == len(table) - 1:
+            unsized = np.column_stack([fitted.children_, heights, np.zeros(len(heights))])
+            self.linkage_matrix_ = Dendrogram(np.ascontiguousarray(unsized)).linkage_matrix()
+        return heights
+
+
+def _linkage_input(table: Any, metric: str | Callable[[Any], ArrayLike]) -> tuple[Any, str]:
+    """Return the table and the metric in the terms of `linkage`."""
+    if callable(metric):
+        table = np.asarray(metric(table))
+    elif metric in _SKLEARN_METRICS:
+        table = pairwise_distances(table, metric=metric)
+    elif metric != "precomputed":
+        return table, _ALIASES.get(metric, metric)
+    if table.diagonal().any():
+        # scikit-learn ignores the diagonal, so its users may pass negated similarities.
+        table = table.copy()
+        np.fill_diagonal(table, 0)
+    return table, "precomputed"
+
+
+def _renumbered(
+    labels: NDArray[np.int64], tree: Dendrogram, splits: list[list[int]]
+) -> NDArray[np.intp]:
+    """Number the clusters as scikit-learn does: by their place in its heap after the `splits`."""
+    heap = [-2 * (tree.leaves - 1)]
+    for first, second in splits:
+        heapq.heappush(heap, -first)
+        heapq.heappushpop(heap, -second)
+    places = np.full(2 * tree.leaves, len(heap))
+    places[np.negative(heap)] = np.arange(len(heap))
+    nodes, owned = tree.leaders(labels.astype(np.int32))
+    # Ranks, because a threshold on a tree with inversions leaves clusters that are not in the heap.
+    numbers = np.empty(len(heap), np.intp)
+    numbers[owned[np.argsort(places[nodes], kind="stable")]] = np.arange(len(heap))
+    return numbers[labels]
+
+
+def _put_in_order_of_growth(
+    splits: list[list[int]],
+    matrix: NDArray[np.float64],
+    order: NDArray[np.int64],
+    table: Floats,
+    metric: str,
+) -> None:
+    """Start each split with the child that Prim's algorithm from row 0 reaches first.
+
+    That is scikit-learn's order under single linkage, and its numbering depends on it.
+    """
+    rows, root = len(table), 2 * len(matrix)
+    members, entries = {root: order}, {root: 0}
+    for node, split in zip(range(root, -1, -1), splits, strict=False):
+        size = 1 if split[0] < rows else int(matrix[split[0] - rows, 3])
+        members.update(zip(split, np.split(members.pop(node), [size]), strict=True))
+        if entries[node] not in members[split[0]]:
+            split.reverse()
+        first, second = split
+        entries[first] = entries[node]
+        if second > root - len(splits):
+            reached, candidates = table[members[first]], np.sort(members[second])
+            parts = np.array_split(
+                candidates, 1 + len(reached) * len(candidates) // _DISTANCES_AT_ONCE
+            )
+            gaps = np.concatenate([cdist(table[part], reached, metric).min(1) for part in parts])
+            entries[second] = candidates[gaps.argmin()]
