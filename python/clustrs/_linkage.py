@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from clustrs._arrays import Floats
 from clustrs._clustrs import distance as _distance
 from clustrs._clustrs import linkage as _native
+from clustrs._clustrs.tree import Dendrogram
 from clustrs._metrics import MetricLike, is_python_metric, native_metric
 from clustrs._warnings import cluster_warning
 from clustrs.distance import as_table, pdist, squareform
@@ -80,23 +81,27 @@ def linkage(
                 f"method {method!r} needs the euclidean metric, not {metric!r}; "
                 "clustrs.hclust allows any, as R does"
             )
-        if looks_like_distances(data):
-            warnings.warn(
-                "this symmetric, non-negative, hollow matrix looks like an uncondensed distance "
-                "matrix, but is clustered as observations; if it is one, pass metric='precomputed'",
-                cluster_warning(),
-                stacklevel=2,
-            )
+        warn_if_distances(data)
         if native is None:
             data = pdist(data.astype(np.float64, copy=False), metric, **kwargs)
     if len(data) < data.ndim:
         raise ValueError("linkage needs at least two observations")
     Z = _native.linkage(data, native, rule)
     if optimal_ordering:
-        from clustrs.hierarchy import optimal_leaf_ordering
-
-        return optimal_leaf_ordering(Z, data if native is None else pdist(data, metric, **kwargs))
+        distances = data if native is None else pdist(data, metric, **kwargs)
+        return Dendrogram(Z).optimally_ordered(distances).linkage_matrix()
     return Z
+
+
+def warn_if_distances(table: Floats) -> None:
+    """Warn the caller's caller if a table of observations looks like a distance matrix."""
+    if looks_like_distances(table):
+        warnings.warn(
+            "this symmetric, non-negative, hollow matrix looks like an uncondensed distance "
+            "matrix, but is clustered as observations; if it is one, pass metric='precomputed'",
+            cluster_warning(),
+            stacklevel=3,
+        )
 
 
 def looks_like_distances(table: Floats) -> bool:

@@ -31,7 +31,9 @@ def native_metric(name: str, arguments: Mapping[str, Any]) -> Metric:
     if not arguments:
         return Metric(name)
     given = {key: value for key, value in arguments.items() if value is not None}
-    arrays = {key: as_doubles(given[key], key) for key in _ARRAY_DIMENSIONS if key in given}
+    arrays: dict[str, Any] = {
+        key: as_doubles(given[key], key) for key in _ARRAY_DIMENSIONS if key in given
+    }
     if "VI" in arrays:
         arrays["VI"] = np.atleast_2d(arrays["VI"])
     metric = Metric(name, **given | arrays)

@@ -39,4 +39,5 @@ def to_mlab_linkage(Z: ArrayLike) -> NDArray[np.float64]:
     matrix = as_doubles(Z, "Z")
     if matrix.shape in ((), (0,)):
         return matrix.copy()
-    return as_tree(matrix).linkage_matrix()[:, :3] + _FIRST_NUMBERS
+    converted: NDArray[np.float64] = as_tree(matrix).linkage_matrix()[:, :3] + _FIRST_NUMBERS
+    return converted

@@ -60,7 +60,7 @@ def maxdists(Z: ArrayLike) -> NDArray[np.float64]:
 
 
 def maxinconsts(Z: ArrayLike, R: ArrayLike) -> NDArray[np.float64]:
-    """Return the greatest inconsistency coefficient at or below each merge: ``maxRstat(Z, R, 3)``."""
+    """Return the greatest inconsistency coefficient at or below each merge, from `inconsistent`."""
     return maxRstat(Z, R, 3)
 
 
