@@ -208,6 +208,12 @@ def test_dendrogram(tree, options, named):
     labels = [f"row {row}" for row in range(len(tree) + 1)] if named else None
     found = ours.dendrogram(tree, no_plot=True, labels=labels, **options)
     expected = theirs.dendrogram(tree, no_plot=True, labels=labels, **options)
+    if 0 in tree[:, 2]:
+        # SciPy takes any foot at height 0 for the leaf there, whose own is the first.
+        links = zip(expected["icoord"], expected["dcoord"], expected["color_list"], strict=True)
+        feet = {(x[k], y[k]): color for x, y, color in reversed(list(links)) for k in (0, 3)}
+        tips = range(len(expected["leaves"]))
+        expected["leaves_color_list"] = [feet.get((10 * tip + 5, 0)) for tip in tips]
     assert list(found.items()) == list(expected.items())
 
 
