@@ -1,7 +1,240 @@
 //! Bindings for [`crate::kmeans`].
 
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-pub(super) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use super::arrays::{Floats, slice, table};
+use super::runtime::run;
+use crate::kmeans::{self, FuzzyOptions, Init, Observations, Options, Sparse};
+use crate::matrix::with_slice;
+
+type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+type Table<'py> = Bound<'py, PyArray2<f64>>;
+
+/// `clustrs._kmeans.rows.Rows`.
+#[derive(FromPyObject)]
+struct Rows<'py> {
+    values: Floats<'py>,
+    /// The column indices, the rows' starts and the number of columns.
+    sparse: Option<(PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, usize>, usize)>,
+    weights: Option<PyReadonlyArray1<'py, f64>>,
+    metric: String,
+}
+
+impl Rows<'_> {
+    /// The arrays that [`observations`](Self::observations) borrows from.
+    fn arrays(&self) -> Vec<Py<PyAny>> {
+        let values = match &self.values {
+            Floats::F32(values) => values.as_any(),
+            Floats::F64(values) => values.as_any(),
+        };
+        let sparse =
+            self.sparse.iter().flat_map(|(indices, starts, _)| [indices.as_any(), starts.as_any()]);
+        let arrays =
+            sparse.chain(self.weights.iter().map(|weights| weights.as_any())).chain([values]);
+        arrays.map(|array| array.clone().unbind()).collect()
+    }
+
+    fn observations(&self) -> PyResult<Observations<'_>> {
+        let table = match &self.sparse {
+            None => Observations::from(self.values.matrix()?),
+            Some((indices, starts, columns)) => with_slice!(self.values.values()?, values =>
+                Sparse::new(values, slice(indices)?, slice(starts)?, *columns)?.into()),
+        };
+        let table = table.with_metric(self.metric.parse()?);
+        Ok(match &self.weights {
+            Some(weights) => table.with_weights(slice(weights)?),
+            None => table,
+        })
+    }
+}
+
+/// About the operations in measuring every row against `k` centres, `passes` times.
+fn work(rows: Observations, k: usize, passes: usize) -> usize {
+    let (rows, columns) = rows.shape();
+    [columns + 16, k.saturating_add(16), passes].into_iter().fold(rows, usize::saturating_mul) / 8
+}
+
+/// Returns the labels, centres, inertia, iterations and whether it converged.
+#[pyfunction]
+#[pyo3(signature = (rows, k, *, init="k-means++", centres=None, draws=None, restarts=None,
+    max_iterations=300, tolerance=0.0, shift_tolerance=None, algorithm="lloyd",
+    single_precision_centres=false, seed=0))]
+#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+fn fit<'py>(
+    py: Python<'py>,
+    rows: Rows<'py>,
+    k: usize,
+    init: &str,
+    centres: Option<Floats<'py>>,
+    draws: Option<PyReadonlyArray1<'py, f64>>,
+    restarts: Option<usize>,
+    max_iterations: usize,
+    tolerance: f64,
+    shift_tolerance: Option<f64>,
+    algorithm: &str,
+    single_precision_centres: bool,
+    seed: u64,
+) -> PyResult<(Vector<'py, u32>, Table<'py>, f64, usize, bool)> {
+    let rows = rows.observations()?;
+    let init = match (&centres, &draws) {
+        (Some(centres), _) => Init::Centres(centres.matrix()?),
+        (_, Some(draws)) => Init::PlusPlusWith(slice(draws)?),
+        _ => init.parse()?,
+    };
+    let algorithm = algorithm.parse()?;
+    let options = Options {
+        init,
+        restarts,
+        max_iterations,
+        tolerance,
+        shift_tolerance,
+        algorithm,
+        single_precision_centres,
+        seed,
+    };
+    let given =
+        centres.as_ref().map(|centres| centres.matrix().map(|centres| centres.rows() / k.max(1)));
+    let starts = given.transpose()?.or(restarts).unwrap_or(100);
+    let passes = max_iterations.saturating_add(10).saturating_mul(starts);
+    let found =
+        run(py, work(rows, k, passes), |control| kmeans::kmeans(rows, k, &options, control))?;
+    let centres = table(py, found.centres, k, rows.shape().1)?;
+    Ok((found.labels.into_pyarray(py), centres, found.inertia, found.iterations, found.converged))
+}
+
+/// Returns the memberships, centres, objective, iterations and whether it converged.
+#[pyfunction]
+#[pyo3(signature = (rows, k, fuzziness, *, centres=None, max_iterations=0, tolerance=0.0, seed=0))]
+#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+fn fit_fuzzy<'py>(
+    py: Python<'py>,
+    rows: Rows<'py>,
+    k: usize,
+    fuzziness: f64,
+    centres: Option<Floats<'py>>,
+    max_iterations: usize,
+    tolerance: f64,
+    seed: u64,
+) -> PyResult<(Table<'py>, Table<'py>, f64, usize, bool)> {
+    let rows = rows.observations()?;
+    let start = centres.as_ref().map(Floats::matrix).transpose()?;
+    let options = FuzzyOptions { fuzziness, start, max_iterations, tolerance, seed };
+    let work = work(rows, k, max_iterations.saturating_add(1).saturating_mul(16));
+    let found = run(py, work, |control| kmeans::fuzzy_cmeans(rows, k, &options, control))?;
+    let memberships = table(py, found.memberships, rows.shape().0, k)?;
+    let centres = table(py, found.centres, k, rows.shape().1)?;
+    Ok((memberships, centres, found.objective, found.iterations, found.converged))
+}
+
+#[pyfunction]
+fn predict<'py>(
+    py: Python<'py>,
+    rows: Rows<'py>,
+    centres: Floats<'py>,
+) -> PyResult<Vector<'py, u32>> {
+    let (rows, centres) = (rows.observations()?, centres.matrix()?);
+    let labels =
+        run(py, work(rows, centres.rows(), 1), |control| kmeans::predict(rows, centres, control))?;
+    Ok(labels.into_pyarray(py))
+}
+
+#[pyfunction]
+fn nearest<'py>(
+    py: Python<'py>,
+    rows: Rows<'py>,
+    centres: Floats<'py>,
+) -> PyResult<(Vector<'py, u32>, Vector<'py, f64>)> {
+    let (rows, centres) = (rows.observations()?, centres.matrix()?);
+    let found =
+        run(py, work(rows, centres.rows(), 1), |control| kmeans::nearest(rows, centres, control))?;
+    Ok((found.labels.into_pyarray(py), found.distances.into_pyarray(py)))
+}
+
+#[pyfunction]
+fn transform<'py>(py: Python<'py>, rows: Rows<'py>, centres: Floats<'py>) -> PyResult<Table<'py>> {
+    let (rows, centres) = (rows.observations()?, centres.matrix()?);
+    let distances = run(py, work(rows, centres.rows(), 8), |control| {
+        kmeans::transform(rows, centres, control)
+    })?;
+    table(py, distances, rows.shape().0, centres.rows())
+}
+
+#[pyfunction]
+fn greedy_trials(k: usize) -> usize {
+    kmeans::greedy_trials(k)
+}
+
+/// Rows that are prepared once for many steps. One thread may use it at a time.
+#[pyclass(module = "clustrs._clustrs.kmeans")]
+struct Block {
+    /// Borrows from `_arrays`, so it is declared, and dropped, first.
+    block: kmeans::Block<'static>,
+    rows: Observations<'static>,
+    _arrays: Vec<Py<PyAny>>,
+}
+
+#[pymethods]
+impl Block {
+    #[new]
+    fn new(py: Python<'_>, rows: Rows<'_>) -> PyResult<Self> {
+        let arrays = rows.arrays();
+        // SAFETY: the slices point into NumPy's buffers, not into `rows`, and `arrays` keeps those
+        // alive for as long as the slices. NumPy does not resize an array that is referred to.
+        let rows = unsafe {
+            std::mem::transmute::<Observations<'_>, Observations<'static>>(rows.observations()?)
+        };
+        let block = run(py, work(rows, 0, 1), |control| kmeans::Block::new(rows, control))?;
+        Ok(Self { block, rows, _arrays: arrays })
+    }
+
+    /// Returns the clusters' sums and weights, the next centres and the number of changed labels.
+    fn step<'py>(
+        &mut self,
+        py: Python<'py>,
+        centres: Floats<'py>,
+    ) -> PyResult<(Table<'py>, Vector<'py, f64>, Table<'py>, usize)> {
+        let centres = centres.matrix()?;
+        let (k, columns) = (centres.rows(), centres.columns());
+        let step = run(py, work(self.rows, k, 1), |control| self.block.step(centres, control))?;
+        let (sums, next) =
+            (table(py, step.sums, k, columns)?, table(py, step.centres, k, columns)?);
+        Ok((sums, step.weights.into_pyarray(py), next, step.changed))
+    }
+
+    fn labels<'py>(&self, py: Python<'py>) -> Vector<'py, u32> {
+        self.block.labels().to_pyarray(py)
+    }
+
+    fn inertia(&self, py: Python<'_>) -> PyResult<f64> {
+        run(py, work(self.rows, 0, 1), |control| self.block.inertia(control))
+    }
+
+    fn distances<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, f64>> {
+        Ok(run(py, work(self.rows, 0, 1), |control| self.block.distances(control))?
+            .into_pyarray(py))
+    }
+
+    fn plus_plus(
+        &self,
+        py: Python<'_>,
+        draws: PyReadonlyArray1<'_, f64>,
+        trials: usize,
+    ) -> PyResult<Vec<usize>> {
+        let draws = slice(&draws)?;
+        run(py, work(self.rows, 0, draws.len()), |control| {
+            self.block.plus_plus(draws, trials, control)
+        })
+    }
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Block>()?;
+    module.add_function(wrap_pyfunction!(fit, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_fuzzy, module)?)?;
+    module.add_function(wrap_pyfunction!(greedy_trials, module)?)?;
+    module.add_function(wrap_pyfunction!(nearest, module)?)?;
+    module.add_function(wrap_pyfunction!(predict, module)?)?;
+    module.add_function(wrap_pyfunction!(transform, module)?)
 }

@@ -195,6 +195,20 @@ pub(crate) fn length(vector: impl Iterator<Item = f64> + Clone) -> f64 {
     largest * vector.map(|x| (x / largest).powi(2)).sum::<f64>().sqrt()
 }
 
+/// Anything whose points can be encoded.
+pub(crate) trait Points: Sync {
+    /// One point, in `buffer` if it has to be made.
+    fn point<'a>(&'a self, index: usize, buffer: &'a mut [f64]) -> &'a [f64];
+}
+
+impl Points for Matrix<'_> {
+    #[inline(always)]
+    fn point<'a>(&'a self, index: usize, buffer: &'a mut [f64]) -> &'a [f64] {
+        self.row(index).copy_to(buffer);
+        buffer
+    }
+}
+
 /// Codes one after another, which is how [`tile`] takes its queries.
 pub(crate) struct Codes {
     words: Vec<i32>,
@@ -218,11 +232,11 @@ impl Codes {
         })
     }
 
-    /// The codes of `count` points. `read` returns a point, in the buffer it is given if need be.
-    pub fn new<'a>(
+    /// The codes of the first `count` of `points`.
+    pub fn new(
         quantiser: &Quantiser,
         count: usize,
-        read: impl for<'b> Fn(usize, &'b mut [f64], &'b &'a ()) -> &'b [f64] + Sync,
+        points: &impl Points,
         job: Job,
     ) -> Result<Self> {
         let mut codes = Self::zeroed(quantiser, count)?;
@@ -236,7 +250,7 @@ impl Codes {
                 let mut buffer = vec![0.0; columns];
                 dispatch!(job.level, simd => {
                     for (index, code) in words.chunks_exact_mut(code_len).enumerate() {
-                        let point = read(block * size + index, &mut buffer, &&());
+                        let point = points.point(block * size + index, &mut buffer);
                         let radius = quantiser.encode(simd, point, code);
                         (below[index], above[index]) = (radius.below, radius.above);
                     }
@@ -249,16 +263,7 @@ impl Codes {
 
     /// The codes of a table's rows.
     pub fn of_table(quantiser: &Quantiser, table: Matrix, job: Job) -> Result<Self> {
-        Self::new(
-            quantiser,
-            table.rows(),
-            #[inline(always)]
-            |row, buffer, _| {
-                table.row(row).copy_to(buffer);
-                buffer
-            },
-            job,
-        )
+        Self::new(quantiser, table.rows(), &table, job)
     }
 
     /// Replaces one code by that of `point`.

@@ -1,1 +1,6 @@
-__all__: list[str] = []
+"""k-means and fuzzy c-means on tables."""
+
+from clustrs._kmeans.crisp import KMeansPartition, kmeans
+from clustrs._kmeans.fuzzy import FuzzyPartition, fuzzy_cmeans
+
+__all__ = ["FuzzyPartition", "KMeansPartition", "fuzzy_cmeans", "kmeans"]

@@ -1,0 +1,141 @@
+//! One iteration at a time, for callers who run the loop themselves.
+
+use super::Observations;
+use super::lloyd::move_centres;
+use super::nearest::{Prepared, Search};
+use super::plus_plus::PlusPlus;
+use super::starts::ensure_draws;
+use super::sums::Sums;
+use crate::job::Job;
+use crate::{Control, Error, Matrix, Result};
+
+/// Some rows of a table, prepared once for many steps of Lloyd's algorithm.
+///
+/// A table that is spread over machines has a block for each part. Only centres and [`Step`]s need
+/// to travel: the next centres are the blocks' sums over the blocks' weights. A block keeps bounds
+/// that make a step cheap when the centres have moved little. They never affect a label, so a block
+/// that is lost can be made again.
+///
+/// Rows of weight 0 are left out, also from the labels and distances.
+///
+/// ```
+/// use clustrs::{Matrix, kmeans::Block};
+///
+/// let mut block = Block::new(Matrix::new(&[0.0, 1.0, 10.0, 11.0], 4, 1)?, None)?;
+/// let step = block.step(Matrix::new(&[0.0, 8.0], 2, 1)?, None)?;
+/// assert_eq!((step.sums, step.weights, step.changed), (vec![1.0, 21.0], vec![2.0, 2.0], 4));
+/// assert_eq!((block.labels(), block.inertia(None)?), (&[0, 0, 1, 1][..], 14.0));
+/// # Ok::<(), clustrs::Error>(())
+/// ```
+pub struct Block<'a> {
+    prepared: Prepared<'a>,
+    last: Option<LastStep>,
+}
+
+struct LastStep {
+    centres: Vec<f64>,
+    search: Search,
+    sums: Sums,
+}
+
+/// What one [`Block::step`] found.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Step {
+    /// Each cluster's weighted sum of rows, row by row. Under cosine and Pearson distance the rows
+    /// are normalised first.
+    pub sums: Vec<f64>,
+    /// Each cluster's weight.
+    pub weights: Vec<f64>,
+    /// The next centres, if this block is the whole table. An empty cluster's stays where it was.
+    pub centres: Vec<f64>,
+    /// The rows whose label differs from the last step's; all, if there was none with this `k`.
+    pub changed: usize,
+}
+
+impl<'a> Block<'a> {
+    /// Checks the rows and makes their 16-bit copy, in one pass.
+    ///
+    /// # Errors
+    /// As for [`kmeans`](super::kmeans). Rows count from the block's first.
+    pub fn new(
+        observations: impl Into<Observations<'a>>,
+        control: Option<&Control>,
+    ) -> Result<Self> {
+        Ok(Self { prepared: Prepared::new(observations.into(), Job::new(control))?, last: None })
+    }
+
+    /// Labels each row with the nearest of `centres`, and adds up the clusters.
+    ///
+    /// # Errors
+    /// Unless the centres are finite and have the block's columns.
+    pub fn step(&mut self, centres: Matrix, control: Option<&Control>) -> Result<Step> {
+        let (rows, job, k) = (&self.prepared.rows, Job::new(control), centres.rows());
+        let centres = rows.adopt(centres)?;
+        // A step that fails halfway leaves no state behind.
+        let (mut search, mut sums) = match self.last.take() {
+            Some(last) if last.centres.len() == centres.len() => (last.search, last.sums),
+            _ => (Search::new(rows)?, Sums::new(rows, k)?),
+        };
+        search.assign(&self.prepared, &centres, job)?;
+        let changed = sums.update(rows, &search.labels, job)?;
+        let mut next = centres.clone();
+        move_centres(rows, &sums, &mut next);
+        let step =
+            Step { sums: sums.sums(), weights: sums.weights.clone(), centres: next, changed };
+        self.last = Some(LastStep { centres, search, sums });
+        Ok(step)
+    }
+
+    /// The last step's labels. Empty before the first.
+    pub fn labels(&self) -> &[u32] {
+        self.last.as_ref().map_or(&[], |last| &last.search.labels)
+    }
+
+    /// The inertia about the centres given to the last step. It takes a pass over the rows, which a
+    /// step usually does not.
+    ///
+    /// # Errors
+    /// Before the first step.
+    pub fn inertia(&self, control: Option<&Control>) -> Result<f64> {
+        let (rows, last) = (&self.prepared.rows, self.last()?);
+        Ok(rows.inertia(rows.cost(&last.centres, self.labels(), Job::new(control))?))
+    }
+
+    /// Each row's distance to the nearest of the centres given to the last step.
+    ///
+    /// # Errors
+    /// Before the first step.
+    pub fn distances(&self, control: Option<&Control>) -> Result<Vec<f64>> {
+        self.prepared.rows.distances(&self.last()?.centres, self.labels(), Job::new(control))
+    }
+
+    /// The rows that k-means++ picks, given uniform `draws` from [0, 1): one for the first pick,
+    /// then `trials` for each later one. With one trial it is the plain, not the greedy, algorithm.
+    ///
+    /// # Errors
+    /// If the draws do not fit that pattern, or no row has weight.
+    pub fn plus_plus(
+        &self,
+        draws: &[f64],
+        trials: usize,
+        control: Option<&Control>,
+    ) -> Result<Vec<usize>> {
+        let (rows, job) = (&self.prepared.rows, Job::new(control));
+        ensure_draws(draws)?;
+        super::ensure_enough_rows(rows, 1)?;
+        if draws.is_empty() || trials == 0 || !(draws.len() - 1).is_multiple_of(trials) {
+            let reason = format!("{} are not one and then {trials} for each pick", draws.len());
+            return Err(Error::argument("draws", reason));
+        }
+        let picks =
+            PlusPlus::new(&self.prepared, job)?.pick(draws, trials.min(draws.len()), job)?;
+        Ok(picks.into_iter().map(|row| rows.position(row)).collect())
+    }
+
+    fn last(&self) -> Result<&LastStep> {
+        self.last
+            .as_ref()
+            .ok_or_else(|| Error::argument("block", "it has no centres yet; take a step first"))
+    }
+}

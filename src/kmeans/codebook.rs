@@ -1,0 +1,164 @@
+//! The centres as the screen needs them: in panels, with near neighbours sharing a group.
+
+use fearless_simd::{dispatch, prelude::*};
+
+use super::exact;
+use crate::Result;
+use crate::job::Job;
+use crate::memory::zeroed;
+use crate::search::screen::{Codes, PANEL, Panels, Quantiser, set_lane, tile};
+
+/// Rounding a bound to `f32`, or one operation on it, cannot undo these factors.
+pub(super) const GROW: f32 = 1.0 + 4.0 * f32::EPSILON;
+pub(super) const SHRINK: f32 = 1.0 - 4.0 * f32::EPSILON;
+
+/// A distance in the quantiser's units, rounded up.
+#[inline(always)]
+pub(super) fn round_up(distance: f64) -> f32 {
+    distance as f32 * GROW + 1e-30
+}
+
+pub(super) struct Codebook {
+    pub k: usize,
+    pub columns: usize,
+    /// The centres in the caller's order.
+    points: Vec<f64>,
+    /// The centre in each slot.
+    pub centre_in: Vec<u32>,
+    pub slot_of: Vec<u32>,
+    pub panels: Panels,
+    /// A slot's group is `slot >> group_shift`.
+    pub group_shift: u32,
+    /// The largest radius for lower bounds.
+    pub below: f32,
+    /// Each slot's radius for upper bounds.
+    pub above: Vec<f32>,
+    /// How far each slot's centre moved in the last [`update`](Self::update), at most.
+    pub drift: Vec<f32>,
+    /// The largest drift in each group.
+    pub group_drift: Vec<f32>,
+}
+
+impl Codebook {
+    /// For a single pass, which has no use for groups.
+    pub fn in_order(quantiser: &Quantiser, centres: &[f64], job: Job) -> Result<Self> {
+        let k = centres.len() / quantiser.centre().len();
+        Self::new(quantiser, centres, (0..k as u32).collect(), 1, job)
+    }
+
+    /// For passes that skip groups. The first centre keeps the first slot.
+    pub fn grouped(quantiser: &Quantiser, centres: &[f64], job: Job) -> Result<Self> {
+        let columns = quantiser.centre().len();
+        let order = neighbourly_order(quantiser, centres, job)?;
+        // A bound for each group then takes no more memory than a wide row's code.
+        Self::new(quantiser, centres, order, (columns / 2).clamp(32, 256), job)
+    }
+
+    fn new(
+        quantiser: &Quantiser,
+        centres: &[f64],
+        centre_in: Vec<u32>,
+        most_groups: usize,
+        job: Job,
+    ) -> Result<Self> {
+        let (k, columns) = (centre_in.len(), quantiser.centre().len());
+        let group_len = k.div_ceil(most_groups).next_power_of_two().max(PANEL);
+        let mut slot_of = vec![0; k];
+        (0..).zip(&centre_in).for_each(|(slot, &centre)| slot_of[centre as usize] = slot);
+        let mut points = zeroed("the centres", k, columns)?;
+        points.fill(f64::NAN);
+        let mut codebook = Self {
+            k,
+            columns,
+            points,
+            centre_in,
+            slot_of,
+            panels: Panels::empty(quantiser, k)?,
+            group_shift: group_len.ilog2(),
+            below: 0.0,
+            above: vec![0.0; k.next_multiple_of(PANEL)],
+            drift: vec![0.0; k.next_multiple_of(PANEL)],
+            group_drift: vec![0.0; k.div_ceil(group_len)],
+        };
+        codebook.update(quantiser, centres, job)?;
+        Ok(codebook)
+    }
+
+    /// Moves the centres, and notes how far each went.
+    pub fn update(&mut self, quantiser: &Quantiser, centres: &[f64], job: Job) -> Result<()> {
+        let (columns, points) = (self.columns, &self.points);
+        let notes = self.above.chunks_mut(PANEL).zip(self.drift.chunks_mut(PANEL));
+        let panels = self.panels.panels_mut().zip(self.centre_in.chunks(PANEL)).zip(notes);
+        let belows =
+            job.sized(4 * centres.len()).map(panels, |((panel, members), (above, drift))| {
+                let (mut code, mut below) = (vec![0; quantiser.code_len()], 0.0_f32);
+                dispatch!(job.level, simd => for (lane, &centre) in members.iter().enumerate() {
+                    let cells = centre as usize * columns..(centre as usize + 1) * columns;
+                    let (old, new) = (&points[cells.clone()], &centres[cells]);
+                    drift[lane] = 0.0;
+                    if old != new {
+                        let radius = quantiser.encode(simd, new, &mut code);
+                        set_lane(panel, lane, &code);
+                        (below, above[lane]) = (below.max(radius.below), radius.above);
+                        // Before the first update the way is NaN, which `min` turns into infinity.
+                        let way = exact::distance(simd, old, new) * quantiser.scale();
+                        drift[lane] = round_up(way).min(f32::INFINITY);
+                    }
+                });
+                Ok(below)
+            })?;
+        self.below = belows.into_iter().fold(self.below, f32::max);
+        for (most, drifts) in
+            self.group_drift.iter_mut().zip(self.drift.chunks(1 << self.group_shift))
+        {
+            *most = drifts.iter().copied().fold(0.0, f32::max);
+        }
+        self.points.copy_from_slice(centres);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn point(&self, centre: usize) -> &[f64] {
+        &self.points[centre * self.columns..][..self.columns]
+    }
+
+    #[inline(always)]
+    pub fn groups(&self) -> usize {
+        self.group_drift.len()
+    }
+
+    #[inline(always)]
+    pub fn panels_of(&self, group: usize) -> std::ops::Range<usize> {
+        let per_group = (1 << self.group_shift) / PANEL;
+        group * per_group..((group + 1) * per_group).min(self.k.div_ceil(PANEL))
+    }
+}
+
+/// Fills panel after panel, each time with the centre nearest on average to those already in it.
+fn neighbourly_order(quantiser: &Quantiser, centres: &[f64], job: Job) -> Result<Vec<u32>> {
+    let columns = quantiser.centre().len();
+    let k = centres.len() / columns;
+    if k <= PANEL {
+        return Ok((0..k as u32).collect());
+    }
+    let codes = Codes::of_table(quantiser, crate::Matrix::new(centres, k, columns)?, job)?;
+    let panels = Panels::of_codes(&codes, k, job)?;
+    // Infinite for the centres that are placed.
+    let mut remoteness = vec![0.0_f32; k];
+    let mut order = vec![0];
+    while order.len() < k {
+        job.check()?;
+        let last = order[order.len() - 1] as usize;
+        remoteness[last] = f32::INFINITY;
+        let starts_panel = order.len() % PANEL == 1;
+        dispatch!(job.level, simd => for (panel, sums) in remoteness.chunks_mut(PANEL).enumerate() {
+            let [squares] = tile(simd, [codes.code(last)], panels.panel(panel));
+            for (sum, square) in sums.iter_mut().zip(squares.to_array()) {
+                *sum = square as f32 + if starts_panel && sum.is_finite() { 0.0 } else { *sum };
+            }
+        });
+        let next = (0..k as u32).min_by_key(|&centre| remoteness[centre as usize].to_bits());
+        order.extend(next);
+    }
+    Ok(order)
+}

@@ -1,0 +1,208 @@
+//! Lloyd's algorithm: label the rows, move each centre to its rows' mean, and again.
+
+use super::nearest::{Prepared, Search};
+use super::rows::{Rows, normalise};
+use super::sums::Sums;
+use super::{Metric, Options, exact};
+use crate::Result;
+use crate::job::Job;
+use crate::search::screen::length;
+
+/// Directions whose 1 - cosine is below this differ only by the rounding of their lengths.
+const SAME_DIRECTION: f64 = 1e-26;
+
+/// The outcome of one start. Each label is that of the nearest of these centres.
+pub(super) struct Run {
+    pub centres: Vec<f64>,
+    pub labels: Vec<u32>,
+    pub cost: f64,
+    pub iterations: usize,
+    pub converged: bool,
+}
+
+pub(super) fn lloyd(
+    prepared: &Prepared,
+    mut centres: Vec<f64>,
+    options: &Options,
+    job: Job,
+) -> Result<Run> {
+    let rows = &prepared.rows;
+    let mut search = Search::new(rows)?;
+    let mut sums = Sums::new(rows, centres.len() / rows.columns)?;
+    let mut brake = (options.tolerance > 0.0).then(|| Brake::new(options));
+    let (mut iterations, mut converged) = (0, false);
+    loop {
+        search.assign(prepared, &centres, job)?;
+        if iterations == options.max_iterations {
+            converged = search.labels == sums.labels;
+            break;
+        }
+        iterations += 1;
+        job.advance(1)?;
+        let has_stalled = match &mut brake {
+            Some(brake) if iterations > 1 => {
+                brake.applies(rows, &centres, &sums.labels, &search.labels, job)?
+            }
+            _ => false,
+        };
+        let changed = sums.update(rows, &search.labels, job)?;
+        let relocated = fill_empty_clusters(rows, &centres, &mut sums, job)?;
+        converged |= !relocated && (changed == 0 || has_stalled);
+        if converged {
+            break;
+        }
+        if let Some(brake) = &mut brake {
+            let before = centres.clone();
+            move_centres(rows, &sums, &mut centres);
+            brake.note_move(rows, &sums, &before, &centres, relocated);
+        } else {
+            move_centres(rows, &sums, &mut centres);
+        }
+    }
+    job.advance(options.max_iterations - iterations)?;
+    if options.single_precision_centres {
+        centres.iter_mut().for_each(|cell| *cell = f64::from(*cell as f32));
+        search.assign(prepared, &centres, job)?;
+    }
+    let cost = rows.cost(&centres, &search.labels, job)?;
+    Ok(Run { centres, labels: search.labels, cost, iterations, converged })
+}
+
+/// A cluster that is empty, or whose directions cancel out, keeps its centre.
+pub(super) fn move_centres(rows: &Rows, sums: &Sums, centres: &mut [f64]) {
+    let mut point = vec![0.0; rows.columns];
+    let means = sums.means.chunks(rows.columns).zip(&sums.weights);
+    for (centre, (mean, &weight)) in centres.chunks_mut(rows.columns).zip(means) {
+        point.copy_from_slice(mean);
+        if weight > 0.0 && normalise(&mut point, rows.given.metric) {
+            centre.copy_from_slice(&point);
+        }
+    }
+}
+
+/// Gives each empty cluster the row that is farthest from its centre, among those that are not on
+/// it and not alone in their cluster. Returns whether any row moved.
+pub(super) fn fill_empty_clusters(
+    rows: &Rows,
+    centres: &[f64],
+    sums: &mut Sums,
+    job: Job,
+) -> Result<bool> {
+    if !sums.weights.contains(&0.0) {
+        return Ok(false);
+    }
+    let mut labels = sums.labels.clone();
+    let distances = rows.distances(centres, &labels, job)?;
+    let mut sizes = vec![0_usize; sums.weights.len()];
+    labels.iter().for_each(|&label| sizes[label as usize] += 1);
+    let floor = if rows.given.metric == Metric::Euclidean { 0.0 } else { SAME_DIRECTION };
+    let mut farthest: Vec<usize> = (0..rows.len).filter(|&row| distances[row] > floor).collect();
+    let order = |a: &usize, b: &usize| distances[*b].total_cmp(&distances[*a]).then(a.cmp(b));
+    // Each cluster either takes one row or withholds one, so k rows are enough.
+    if farthest.len() > sizes.len() {
+        farthest.select_nth_unstable_by(sizes.len(), order);
+        farthest.truncate(sizes.len());
+    }
+    farthest.sort_unstable_by(order);
+    let mut farthest = farthest.into_iter();
+    for empty in (0..sizes.len()).filter(|&cluster| sums.weights[cluster] == 0.0) {
+        let Some(row) = farthest.find(|&row| sizes[labels[row] as usize] > 1) else { break };
+        sizes[labels[row] as usize] -= 1;
+        labels[row] = empty as u32;
+    }
+    Ok(sums.update(rows, &labels, job)? > 0)
+}
+
+/// Decides when progress has become too slow, mostly without a pass over the rows.
+struct Brake {
+    tolerance: f64,
+    shift_tolerance: Option<f64>,
+    /// What the last move of the centres saved.
+    saving: f64,
+    /// The sum of the centres' squared shifts in that move.
+    shift: f64,
+    /// The cost when it was last measured, which it has not exceeded since.
+    ceiling: f64,
+    variance: Option<f64>,
+}
+
+impl Brake {
+    fn new(options: &Options) -> Self {
+        let Options { tolerance, shift_tolerance, .. } = *options;
+        Self {
+            tolerance,
+            shift_tolerance,
+            saving: 0.0,
+            shift: 0.0,
+            ceiling: f64::INFINITY,
+            variance: None,
+        }
+    }
+
+    fn note_move(
+        &mut self,
+        rows: &Rows,
+        sums: &Sums,
+        before: &[f64],
+        after: &[f64],
+        relocated: bool,
+    ) {
+        (self.saving, self.shift) = (if relocated { f64::INFINITY } else { 0.0 }, 0.0);
+        let moves = before.chunks(rows.columns).zip(after.chunks(rows.columns));
+        for ((before, after), (mean, &weight)) in
+            moves.zip(sums.means.chunks(rows.columns).zip(&sums.weights))
+        {
+            if before != after {
+                let shift = exact::plain_squared(exact::offsets(before, after), rows.zoom);
+                let is_euclidean = rows.given.metric == Metric::Euclidean;
+                self.saving +=
+                    shift * weight * if is_euclidean { 1.0 } else { length(mean.iter().copied()) };
+                self.shift += shift;
+            }
+        }
+    }
+
+    fn applies(
+        &mut self,
+        rows: &Rows,
+        centres: &[f64],
+        before: &[u32],
+        after: &[u32],
+        job: Job,
+    ) -> Result<bool> {
+        let moves_far = |brake: &Self| {
+            brake
+                .shift_tolerance
+                .zip(brake.variance)
+                .is_some_and(|(share, variance)| brake.shift > share * variance)
+        };
+        if self.saving >= self.tolerance * self.ceiling || moves_far(self) {
+            return Ok(false);
+        }
+        let saving = self.saving + rows.saving(centres, before, after, job)?;
+        if saving >= self.tolerance * self.ceiling {
+            return Ok(false);
+        }
+        self.ceiling = rows.cost(centres, after, job)?;
+        if saving >= self.tolerance * (self.ceiling + saving) {
+            return Ok(false);
+        }
+        if self.shift_tolerance.is_some() && self.variance.is_none() {
+            let mut variance = mean_variance(rows, job)?;
+            if rows.given.weights.is_some() {
+                let mut unweighted = Rows::new(rows.given.unweighted(), job)?;
+                unweighted.zoom = rows.zoom;
+                variance = variance.min(mean_variance(&unweighted, job)?);
+            }
+            self.variance = Some(variance);
+        }
+        Ok(!moves_far(self))
+    }
+}
+
+/// The mean of the columns' variances, zoomed.
+fn mean_variance(rows: &Rows, job: Job) -> Result<f64> {
+    let (mut sums, labels) = (Sums::new(rows, 1)?, vec![0; rows.len]);
+    sums.update(rows, &labels, job)?;
+    Ok(rows.cost(&sums.means, &labels, job)? / sums.weights[0] / rows.columns as f64)
+}

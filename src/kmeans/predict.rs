@@ -1,0 +1,108 @@
+//! Measures rows against centres that are given.
+
+use fearless_simd::dispatch;
+
+use super::Observations;
+use super::nearest::assign_once;
+use super::rows::Rows;
+use crate::job::Job;
+use crate::matrix::blocks;
+use crate::memory::zeroed;
+use crate::{Control, Matrix, Result};
+
+/// Each row's nearest centre, and how far away it is.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Nearest {
+    /// The centres' indices.
+    pub labels: Vec<u32>,
+    /// Euclidean distances, not squared; or 1 - cosine; or 1 - r.
+    pub distances: Vec<f64>,
+}
+
+/// Each row's nearest centre; the first, if several are equally near. Weights play no part.
+///
+/// It takes O(rows · columns · k) time, mostly in 16-bit integers, and no memory but the result's.
+///
+/// ```
+/// use clustrs::{Matrix, kmeans::predict};
+///
+/// let centres = Matrix::new(&[0.5, 10.5], 2, 1)?;
+/// assert_eq!(predict(Matrix::new(&[9.0, 2.0], 2, 1)?, centres, None)?, [1, 0]);
+/// # Ok::<(), clustrs::Error>(())
+/// ```
+///
+/// # Errors
+/// If a cell is not finite, the columns differ, or the metric is undefined for a row or a centre.
+pub fn predict<'a>(
+    observations: impl Into<Observations<'a>>,
+    centres: Matrix,
+    control: Option<&Control>,
+) -> Result<Vec<u32>> {
+    let job = Job::new(control);
+    let mut rows = Rows::new(observations.into().unweighted(), job)?;
+    let centres = rows.adopt(centres)?;
+    assign_once(&mut rows, &centres, &mut [], job)
+}
+
+/// [`predict`], with the distances too.
+///
+/// ```
+/// use clustrs::{Matrix, kmeans::nearest};
+///
+/// let found = nearest(Matrix::new(&[9.0, 2.0], 2, 1)?, Matrix::new(&[0.5, 10.5], 2, 1)?, None)?;
+/// assert_eq!((found.labels, found.distances), (vec![1, 0], vec![1.5, 1.5]));
+/// # Ok::<(), clustrs::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [`predict`].
+pub fn nearest<'a>(
+    observations: impl Into<Observations<'a>>,
+    centres: Matrix,
+    control: Option<&Control>,
+) -> Result<Nearest> {
+    let job = Job::new(control);
+    let mut rows = Rows::new(observations.into().unweighted(), job)?;
+    let (centres, mut distances) = (rows.adopt(centres)?, zeroed("the distances", rows.len, 1)?);
+    let labels = assign_once(&mut rows, &centres, &mut distances, job)?;
+    Ok(Nearest { labels, distances })
+}
+
+/// The distance from each row to every centre, row by row, in O(cells · k) time.
+///
+/// It serves sparse tables, which [`cdist`](crate::distance::cdist) does not take.
+///
+/// ```
+/// use clustrs::{Matrix, kmeans::{Sparse, transform}};
+///
+/// let row = Sparse::new(&[3.0], &[0], &[0, 1], 2)?;
+/// assert_eq!(transform(row, Matrix::new(&[0.0, 4.0, 3.0, 0.0], 2, 2)?, None)?, [5.0, 0.0]);
+/// # Ok::<(), clustrs::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [`predict`], and if the result does not fit in memory.
+pub fn transform<'a>(
+    observations: impl Into<Observations<'a>>,
+    centres: Matrix,
+    control: Option<&Control>,
+) -> Result<Vec<f64>> {
+    let (job, k) = (Job::new(control), centres.rows());
+    let mut rows = Rows::new(observations.into().unweighted(), job)?;
+    rows.inspect(job)?;
+    let centres = rows.adopt(centres)?;
+    let (targets, mut distances) = (rows.targets(&centres), zeroed("the distances", rows.len, k)?);
+    let size = rows.block_len().div_ceil(k);
+    let tasks = blocks(rows.len, size).zip(distances.chunks_mut(size * k));
+    job.sized(rows.work().saturating_mul(k)).for_each(tasks, |(block, distances)| {
+        let mut buffer = rows.buffer();
+        dispatch!(job.level, simd => for (row, distances) in block.zip(distances.chunks_mut(k)) {
+            for (centre, distance) in distances.iter_mut().enumerate() {
+                *distance = rows.distance(simd, row, (&targets, centre), &mut buffer);
+            }
+        });
+        Ok(())
+    })?;
+    Ok(distances)
+}

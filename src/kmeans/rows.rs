@@ -1,0 +1,383 @@
+//! The rows as every algorithm here sees them: `f64`, of positive weight, and of length 1 under
+//! cosine and Pearson distance. Each is made on demand, so the table is never copied.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use fearless_simd::{dispatch, prelude::*};
+
+use super::exact;
+use super::observations::{Metric, Observations, Table};
+use super::sparse::Outline;
+use crate::job::Job;
+use crate::matrix::{blocks, widen, with_slice};
+use crate::memory::zeroed;
+use crate::search::screen::length;
+use crate::{Error, Matrix, Result, Values};
+
+/// A vector this near to length 1 is left alone, so that normalising twice changes nothing.
+const UNIT_TOLERANCE: f64 = 1e-13;
+
+pub(super) struct Rows<'a> {
+    pub given: Observations<'a>,
+    pub len: usize,
+    pub columns: usize,
+    /// The table's rows of positive weight, unless that is all of them.
+    present: Option<Vec<usize>>,
+    /// `None` if all are 1.
+    pub weights: Option<Cow<'a, [f64]>>,
+    /// The shift and the factor that normalise each row. Empty under Euclidean distance.
+    normalisers: Vec<[f64; 2]>,
+    /// Multiplies differences before they are squared, so that sums of squares stay in range.
+    pub zoom: f64,
+    longest_stored: usize,
+}
+
+impl<'a> Rows<'a> {
+    /// Checks everything but that the cells are finite, which callers learn as they read them.
+    pub fn new(given: Observations<'a>, job: Job) -> Result<Self> {
+        let (len, columns) = given.shape();
+        if len == 0 || columns == 0 {
+            let reason = format!("it is empty, with {len} rows and {columns} columns");
+            return Err(Error::argument("table", reason));
+        }
+        let longest_stored = match given.table {
+            Table::Dense(_) => columns,
+            Table::Sparse(table) => (0..len).map(|row| table.row(row).0.len()).max().unwrap_or(0),
+        };
+        let (present, weights, normalisers) = (None, None, Vec::new());
+        let mut rows =
+            Self { given, len, columns, present, weights, normalisers, zoom: 1.0, longest_stored };
+        if let Some(weights) = given.weights {
+            rows.weigh(weights)?;
+        }
+        if given.metric != Metric::Euclidean {
+            rows.normalisers = rows.find_normalisers(job)?;
+        }
+        Ok(rows)
+    }
+
+    fn weigh(&mut self, weights: &'a [f64]) -> Result<()> {
+        let refuse = |reason: String| Err(Error::argument("weights", reason));
+        if weights.len() != self.len {
+            return refuse(format!("there are {} for {} observations", weights.len(), self.len));
+        }
+        if let Some(row) = weights.iter().position(|weight| !(0.0..f64::INFINITY).contains(weight))
+        {
+            return refuse(format!(
+                "row {row} has {}; each must be finite and not negative",
+                weights[row]
+            ));
+        }
+        let total: f64 = weights.iter().sum();
+        if total != 0.0 && !(1e-60..1e60).contains(&total) {
+            return refuse(format!("they add up to {total:e}; rescale them to be nearer to 1"));
+        }
+        let mut weights = Cow::Borrowed(weights);
+        if weights.contains(&0.0) {
+            let present: Vec<usize> = (0..self.len).filter(|&row| weights[row] > 0.0).collect();
+            weights = present.iter().map(|&row| weights[row]).collect();
+            (self.len, self.present) = (present.len(), Some(present));
+        }
+        self.weights = weights.iter().any(|&weight| weight != 1.0).then_some(weights);
+        Ok(())
+    }
+
+    fn find_normalisers(&self, job: Job) -> Result<Vec<[f64; 2]>> {
+        let Observations { table, metric, .. } = self.given;
+        if self.is_sparse() && metric == Metric::Pearson {
+            let reason = "centring would make a sparse table dense; use cosine, or a dense table";
+            return Err(Error::argument("metric", reason));
+        }
+        let mut normalisers = zeroed("the rows' lengths", self.len, 1)?;
+        let tasks = self.blocks().zip(normalisers.chunks_mut(self.block_len()));
+        job.sized(self.work()).for_each(tasks, |(block, normalisers)| {
+            for (row, normaliser) in block.map(|row| self.position(row)).zip(normalisers) {
+                let found = with_slice!(table.stored(row), cells =>
+                    normaliser_of(cells.iter().map(|&cell| widen(cell)), metric));
+                *normaliser = found.ok_or_else(|| {
+                    let undefined = Error::InvalidRow { row, reason: no_direction(metric) };
+                    table.ensure_finite(row).err().unwrap_or(undefined)
+                })?;
+            }
+            Ok(())
+        })?;
+        Ok(normalisers)
+    }
+
+    /// Names the first cell that is not finite, and sets [`zoom`](Self::zoom).
+    pub fn inspect(&mut self, job: Job) -> Result<()> {
+        let table = self.given.table;
+        let largest = job.sized(self.work()).map(self.blocks(), |block| {
+            let mut largest = 0;
+            for row in block.map(|row| self.position(row)) {
+                // As integers, the bits of NaN and infinity rank above those of any number.
+                largest = with_slice!(table.stored(row), cells =>
+                    cells.iter().fold(largest, |most, &cell| most.max(widen(cell).abs().to_bits())));
+                if largest >= f64::INFINITY.to_bits() {
+                    table.ensure_finite(row)?;
+                }
+            }
+            Ok(largest)
+        })?;
+        let largest = f64::from_bits(largest.into_iter().max().unwrap_or(0));
+        if self.normalisers.is_empty() && largest > 0.0 && !(1e-90..1e90).contains(&largest) {
+            self.zoom = exact::zoom_to(350, largest);
+        }
+        Ok(())
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.given.table, Table::Sparse(_))
+    }
+
+    pub fn has_absent(&self) -> bool {
+        self.present.is_some()
+    }
+
+    /// Where a row stands in the caller's table.
+    #[inline(always)]
+    pub fn position(&self, row: usize) -> usize {
+        self.present.as_ref().map_or(row, |present| present[row])
+    }
+
+    #[inline(always)]
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[row])
+    }
+
+    /// About the operations in one pass over a row.
+    pub fn row_work(&self) -> usize {
+        self.given.table.values().len() / self.given.shape().0 + 8
+    }
+
+    pub fn work(&self) -> usize {
+        self.len * self.row_work()
+    }
+
+    /// The rows in one task of a pass. It depends on the shape alone, as sums over blocks must.
+    pub fn block_len(&self) -> usize {
+        ((1 << 17) / self.row_work()).max(1).next_multiple_of(64)
+    }
+
+    pub fn blocks(&self) -> impl ExactSizeIterator<Item = Range<usize>> + Send + use<> {
+        blocks(self.len, self.block_len())
+    }
+
+    /// Room for [`stored`](Self::stored).
+    pub fn buffer(&self) -> Vec<f64> {
+        vec![0.0; self.longest_stored]
+    }
+
+    /// The cells that are stored for a row: all of them, if the table is dense.
+    #[inline(always)]
+    pub fn stored<'b>(&'b self, row: usize, buffer: &'b mut [f64]) -> &'b [f64] {
+        let (cells, normaliser) =
+            (self.given.table.stored(self.position(row)), self.normalisers.get(row));
+        if let (Values::F64(cells), None) = (cells, normaliser) {
+            return cells;
+        }
+        let buffer = &mut buffer[..cells.len()];
+        cells.copy_to(buffer);
+        if let Some(&[shift, factor]) = normaliser {
+            for cell in buffer.iter_mut() {
+                *cell = (*cell - shift) * factor;
+            }
+        }
+        buffer
+    }
+
+    /// The columns of the cells that are stored for a row, if the table is sparse.
+    #[inline(always)]
+    pub fn indices(&self, row: usize) -> Option<&'a [u32]> {
+        match self.given.table {
+            Table::Dense(_) => None,
+            Table::Sparse(table) => Some(table.row(self.position(row)).0),
+        }
+    }
+
+    /// Copies a whole row, zeros included.
+    pub fn copy(&self, row: usize, point: &mut [f64]) {
+        let mut buffer = self.buffer();
+        let cells = self.stored(row, &mut buffer);
+        let Some(indices) = self.indices(row) else { return point.copy_from_slice(cells) };
+        point.fill(0.0);
+        indices.iter().zip(cells).for_each(|(&column, &cell)| point[column as usize] = cell);
+    }
+
+    /// Whole rows, one after another.
+    pub fn gather(&self, rows: &[usize]) -> Result<Vec<f64>> {
+        let mut points = zeroed("the centres", rows.len(), self.columns)?;
+        points.chunks_mut(self.columns).zip(rows).for_each(|(point, &row)| self.copy(row, point));
+        Ok(points)
+    }
+
+    /// Checks the caller's centres, and normalises them like rows.
+    pub fn adopt(&self, centres: Matrix) -> Result<Vec<f64>> {
+        let refuse = |reason: String| Err(Error::argument("centres", reason));
+        let (count, columns, metric) = (centres.rows(), centres.columns(), self.given.metric);
+        if !(1..=i32::MAX as usize).contains(&count) || columns != self.columns {
+            let needed = self.columns;
+            return refuse(format!(
+                "there are {count} with {columns} variables, and at least one with {needed} is needed"
+            ));
+        }
+        let mut points = zeroed("the centres", count, columns)?;
+        centres.values().copy_to(&mut points);
+        for (index, point) in points.chunks_mut(columns).enumerate() {
+            if let Some(value) = point.iter().find(|value| !value.is_finite()) {
+                return refuse(format!("centre {index} holds {value}; every value must be finite"));
+            }
+            if !normalise(point, metric) {
+                return refuse(format!("centre {index} {}", no_direction(metric)));
+            }
+        }
+        Ok(points)
+    }
+
+    /// Prepares centres for [`squared`](Self::squared).
+    pub fn targets<'c>(&self, points: &'c [f64]) -> Targets<'c> {
+        let sparse = points.chunks(self.columns).take_while(|_| self.is_sparse());
+        Targets { points, columns: self.columns, outlines: sparse.map(Outline::new).collect() }
+    }
+
+    /// The zoomed, squared distance from a row to a centre.
+    #[inline(always)]
+    pub fn squared<S: Simd>(
+        &self,
+        simd: S,
+        row: usize,
+        (targets, centre): (&Targets, usize),
+        buffer: &mut [f64],
+    ) -> f64 {
+        let (cells, point) = (self.stored(row, buffer), targets.point(centre));
+        match self.indices(row) {
+            None => exact::zoomed_squared(simd, cells, point, self.zoom),
+            Some(indices) => targets.outlines[centre].squared(indices, cells, point, self.zoom),
+        }
+    }
+
+    /// The distance from a row to a centre in the caller's terms: Euclidean, or 1 - cosine.
+    #[inline(always)]
+    pub fn distance<S: Simd>(
+        &self,
+        simd: S,
+        row: usize,
+        (targets, centre): (&Targets, usize),
+        buffer: &mut [f64],
+    ) -> f64 {
+        let squared = self.squared(simd, row, (targets, centre), buffer);
+        if !self.normalisers.is_empty() {
+            return 0.5 * squared;
+        }
+        if exact::SAFE_SQUARES.contains(&squared) {
+            return squared.sqrt() / self.zoom;
+        }
+        let (cells, point) = (self.stored(row, buffer), targets.point(centre));
+        match self.indices(row) {
+            None => length(exact::offsets(cells, point)),
+            Some(indices) => length(targets.outlines[centre].offsets(indices, cells, point)),
+        }
+    }
+
+    /// Each row's [`distance`](Self::distance) to its own centre.
+    pub fn distances(&self, centres: &[f64], labels: &[u32], job: Job) -> Result<Vec<f64>> {
+        let (targets, mut distances) =
+            (self.targets(centres), zeroed("the distances", self.len, 1)?);
+        let tasks = self.blocks().zip(distances.chunks_mut(self.block_len()));
+        job.sized(self.work()).for_each(tasks, |(block, distances)| {
+            let mut buffer = self.buffer();
+            dispatch!(job.level, simd => for (row, distance) in block.zip(distances) {
+                *distance = self.distance(simd, row, (&targets, labels[row] as usize), &mut buffer);
+            });
+            Ok(())
+        })?;
+        Ok(distances)
+    }
+
+    /// The weighted sum of the rows' zoomed, squared distances to their own centres.
+    pub fn cost(&self, centres: &[f64], labels: &[u32], job: Job) -> Result<f64> {
+        let targets = self.targets(centres);
+        let costs = job.sized(self.work()).map(self.blocks(), |block| {
+            let (mut buffer, mut cost) = (self.buffer(), 0.0);
+            dispatch!(job.level, simd => for row in block {
+                let centre = (&targets, labels[row] as usize);
+                cost += self.weight(row) * self.squared(simd, row, centre, &mut buffer);
+            });
+            Ok(cost)
+        })?;
+        Ok(costs.iter().sum())
+    }
+
+    /// How far the [`cost`](Self::cost) falls when `before` gives way to `after`.
+    pub fn saving(&self, centres: &[f64], before: &[u32], after: &[u32], job: Job) -> Result<f64> {
+        let targets = self.targets(centres);
+        let savings = job.sized(self.work() / 8).map(self.blocks(), |block| {
+            let (mut buffer, mut saving) = (self.buffer(), 0.0);
+            dispatch!(job.level, simd => for row in block.filter(|&row| before[row] != after[row]) {
+                let old = self.squared(simd, row, (&targets, before[row] as usize), &mut buffer);
+                let new = self.squared(simd, row, (&targets, after[row] as usize), &mut buffer);
+                saving += self.weight(row) * (old - new);
+            });
+            Ok(saving)
+        })?;
+        Ok(savings.iter().sum())
+    }
+
+    /// A [`cost`](Self::cost) in the caller's terms.
+    pub fn inertia(&self, cost: f64) -> f64 {
+        if self.normalisers.is_empty() { cost / self.zoom / self.zoom } else { 0.5 * cost }
+    }
+}
+
+/// Centres, with what a sparse row needs to measure itself against them.
+pub(super) struct Targets<'c> {
+    points: &'c [f64],
+    columns: usize,
+    /// Empty if the table is dense.
+    pub outlines: Vec<Outline>,
+}
+
+impl<'c> Targets<'c> {
+    #[inline(always)]
+    pub fn point(&self, centre: usize) -> &'c [f64] {
+        &self.points[centre * self.columns..][..self.columns]
+    }
+}
+
+fn normaliser_of(
+    cells: impl ExactSizeIterator<Item = f64> + Clone,
+    metric: Metric,
+) -> Option<[f64; 2]> {
+    let mut shift = 0.0;
+    if metric == Metric::Pearson {
+        // Summing offsets from the first cell makes a constant row exactly zero.
+        let first = cells.clone().next()?;
+        shift = first + cells.clone().map(|cell| cell - first).sum::<f64>() / cells.len() as f64;
+    }
+    let factor = length(cells.map(move |cell| cell - shift)).recip();
+    (factor.is_finite() && factor > 0.0).then_some([shift, factor])
+}
+
+/// Makes a centre of `point` under `metric`, unless it has no direction.
+pub(super) fn normalise(point: &mut [f64], metric: Metric) -> bool {
+    if metric == Metric::Euclidean {
+        return true;
+    }
+    let Some([shift, factor]) = normaliser_of(point.iter().copied(), metric) else { return false };
+    if shift.abs().max((factor - 1.0).abs()) > UNIT_TOLERANCE {
+        point.iter_mut().for_each(|cell| *cell = (*cell - shift) * factor);
+    }
+    true
+}
+
+fn no_direction(metric: Metric) -> &'static str {
+    match metric {
+        Metric::Pearson => {
+            "is constant, so its correlation with anything is undefined; drop it, or use another metric"
+        }
+        _ => {
+            "is all zeros, so its cosine with anything is undefined; drop it, or use another metric"
+        }
+    }
+}
