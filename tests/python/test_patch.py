@@ -1,9 +1,11 @@
 import clustrs
 import clustrs.hierarchy
+import clustrs.vq
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scipy.cluster.hierarchy as sch
+import scipy.cluster.vq as vq
 import scipy.spatial.distance as ssd
 import seaborn as sns
 from sklearn.cluster import AgglomerativeClustering
@@ -18,7 +20,7 @@ def close_figures():
 
 
 def bindings():
-    return [dict(vars(owner)) for owner in (sch, ssd, sns.matrix._DendrogramPlotter)]
+    return [dict(vars(owner)) for owner in (sch, ssd, vq, sns.matrix._DendrogramPlotter)]
 
 
 def test_the_patch_nests_and_undoes_itself():
@@ -27,7 +29,11 @@ def test_the_patch_nests_and_undoes_itself():
     try:
         patched = bindings()
         assert all(getattr(sch, name) is getattr(clustrs.hierarchy, name) for name in sch.__all__)
-        assert (ssd.pdist, ssd.cdist) == (clustrs.pdist, clustrs.cdist)
+        assert (ssd.pdist, ssd.cdist, vq.kmeans2) == (
+            clustrs.pdist,
+            clustrs.cdist,
+            clustrs.vq.kmeans2,
+        )
         with pytest.raises(KeyError), clustrs.patch_scipy():
             raise KeyError
         assert bindings() == patched

@@ -8,19 +8,18 @@ from clustrs._extras import require
 
 _MODULES = {
     "scipy.cluster.hierarchy": "clustrs.hierarchy",
+    "scipy.cluster.vq": "clustrs.vq",
     "scipy.spatial.distance": "clustrs.distance",
 }
-# These are SciPy's own objects already.
-_SHARED_NAMES = ("ClusterWarning", "DisjointSet")
 
 
 class patch_scipy:
     """Rebind SciPy's clustering functions to ours, for good or for a ``with`` block.
 
-    This covers `scipy.cluster.hierarchy`, and `pdist`, `cdist` and `squareform` in
-    `scipy.spatial.distance`. It reaches all code that looks them up on those modules, as seaborn,
-    scanpy and scikit-learn do, and it makes seaborn use them even if fastcluster is installed. A
-    name that was copied by ``from scipy... import`` stays what it was at that moment.
+    This covers `scipy.cluster.hierarchy`, `scipy.cluster.vq`, and `pdist`, `cdist` and `squareform`
+    in `scipy.spatial.distance`. It reaches all code that looks them up on those modules, as
+    seaborn, scanpy and scikit-learn do, and it makes seaborn use them even if fastcluster is
+    installed. A name that was copied by ``from scipy... import`` stays what it was at that moment.
 
     The patch holds for the whole process. Patches nest, if they are undone in reverse order.
 
@@ -60,9 +59,7 @@ def _replacements() -> list[tuple[object, str, Any]]:
     for their_path, our_path in _MODULES.items():
         theirs, ours = require(their_path, "scipy"), importlib.import_module(our_path)
         replacements += [
-            (theirs, name, getattr(ours, name))
-            for name in ours.__all__
-            if name not in _SHARED_NAMES and hasattr(theirs, name)
+            (theirs, name, getattr(ours, name)) for name in ours.__all__ if hasattr(theirs, name)
         ]
     if importlib.util.find_spec("seaborn"):
         # seaborn has no setting for this. Rebinding fastcluster instead would reach its own users.

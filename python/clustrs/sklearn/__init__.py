@@ -5,5 +5,6 @@ from clustrs._extras import require
 require("sklearn", "sklearn")
 
 from clustrs.sklearn._agglomerative import AgglomerativeClustering  # noqa: E402
+from clustrs.sklearn._kmeans import KMeans  # noqa: E402
 
-__all__ = ["AgglomerativeClustering"]
+__all__ = ["AgglomerativeClustering", "KMeans"]
