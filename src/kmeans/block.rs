@@ -2,8 +2,9 @@
 
 use super::Observations;
 use super::lloyd::move_centres;
-use super::nearest::{Prepared, Search};
+use super::nearest::Search;
 use super::plus_plus::PlusPlus;
+use super::prepared::{Layout, Prepared};
 use super::starts::ensure_draws;
 use super::sums::Sums;
 use crate::job::Job;
@@ -54,7 +55,7 @@ pub struct Step {
 }
 
 impl<'a> Block<'a> {
-    /// Checks the rows and makes their 16-bit copy, in one pass.
+    /// Checks the rows. Their 16-bit copy is made by the first step.
     ///
     /// # Errors
     /// As for [`kmeans`](super::kmeans). Rows count from the block's first.
@@ -62,7 +63,10 @@ impl<'a> Block<'a> {
         observations: impl Into<Observations<'a>>,
         control: Option<&Control>,
     ) -> Result<Self> {
-        Ok(Self { prepared: Prepared::new(observations.into(), Job::new(control))?, last: None })
+        let job = Job::new(control);
+        let mut prepared = Prepared::new(observations.into(), job)?;
+        prepared.rows.inspect(job)?;
+        Ok(Self { prepared, last: None })
     }
 
     /// Labels each row with the nearest of `centres`, and adds up the clusters.
@@ -70,7 +74,9 @@ impl<'a> Block<'a> {
     /// # Errors
     /// Unless the centres are finite and have the block's columns.
     pub fn step(&mut self, centres: Matrix, control: Option<&Control>) -> Result<Step> {
-        let (rows, job, k) = (&self.prepared.rows, Job::new(control), centres.rows());
+        let (job, k) = (Job::new(control), centres.rows());
+        self.prepared.encode(Layout::best_for(k, self.prepared.rows.columns), job)?;
+        let rows = &self.prepared.rows;
         let centres = rows.adopt(centres)?;
         // A step that fails halfway leaves no state behind.
         let (mut search, mut sums) = match self.last.take() {
@@ -116,20 +122,21 @@ impl<'a> Block<'a> {
     /// # Errors
     /// If the draws do not fit that pattern, or no row has weight.
     pub fn plus_plus(
-        &self,
+        &mut self,
         draws: &[f64],
         trials: usize,
         control: Option<&Control>,
     ) -> Result<Vec<usize>> {
-        let (rows, job) = (&self.prepared.rows, Job::new(control));
+        let job = Job::new(control);
+        self.prepared.encode(Layout::Across, job)?;
+        let rows = &self.prepared.rows;
         ensure_draws(draws)?;
         super::ensure_enough_rows(rows, 1)?;
         if draws.is_empty() || trials == 0 || !(draws.len() - 1).is_multiple_of(trials) {
             let reason = format!("{} are not one and then {trials} for each pick", draws.len());
             return Err(Error::argument("draws", reason));
         }
-        let picks =
-            PlusPlus::new(&self.prepared, job)?.pick(draws, trials.min(draws.len()), job)?;
+        let picks = PlusPlus::new(&self.prepared).pick(draws, trials.min(draws.len()), job)?;
         Ok(picks.into_iter().map(|row| rows.position(row)).collect())
     }
 

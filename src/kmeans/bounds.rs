@@ -7,17 +7,17 @@
 
 use fearless_simd::{f32x16, i32x16, mask32x16, prelude::*, u32x16};
 
-use super::codebook::{Codebook, GROW, SHRINK, round_up};
-use super::exact;
-use super::rows::Rows;
+use super::bits::{bits, ones, word};
+use super::codebook::{Codebook, GROW, SHRINK, look_up, round_up};
+use super::rows::{Rows, prefetch};
 use crate::Result;
 use crate::job::Job;
-use crate::search::screen::{Codes, EMPTY, PANEL, tile};
+use crate::search::screen::{Codes, PANEL, tile};
 
 /// The rows that are taken through all stages together. Their codes stay in cache meanwhile.
 pub(super) const CHUNK: usize = 256;
 const LANES: usize = 16;
-const VECTORS: usize = CHUNK / LANES;
+pub(super) const VECTORS: usize = CHUNK / LANES;
 const QUERIES: usize = 4;
 /// A key is a squared distance between codes, with these bits replaced by the lane in the panel.
 const LANE_BITS: i32 = PANEL as i32 - 1;
@@ -32,8 +32,8 @@ pub(super) struct Bounds<'a> {
     pub labels: &'a mut [u32],
     pub slots: &'a mut PerRow<i32>,
     pub upper: &'a mut PerRow<f32>,
-    /// By group.
-    pub lower: &'a mut [PerRow<f32>],
+    /// By vector of rows, then by group.
+    pub lower: &'a mut [[f32; LANES]],
 }
 
 /// The rows of a chunk, and the centres.
@@ -42,7 +42,6 @@ pub(super) struct Chunk<'a> {
     pub rows: &'a Rows<'a>,
     pub first_row: usize,
     pub codes: &'a Codes,
-    pub first_code: usize,
     pub codebook: &'a Codebook,
     pub scale: f64,
 }
@@ -57,7 +56,7 @@ pub(super) struct Scratch {
     best_panel: PerRow<i32>,
     runner_up: PerRow<i32>,
     candidates: Vec<(usize, f64)>,
-    pub buffer: Vec<f64>,
+    buffer: Vec<f64>,
 }
 
 impl Scratch {
@@ -113,20 +112,22 @@ impl Chunk<'_> {
             let upper = (f32x16::load_array_ref(simd, &bounds.upper[vector]) + drift) * GROW;
             upper.store_array(&mut bounds.upper[vector]);
             let mut all_beyond = mask32x16::splat(simd, true);
-            for (lowers, &drift) in bounds.lower.iter_mut().zip(&codebook.group_drift) {
-                let lower = (f32x16::load_array_ref(simd, &lowers[vector]) - drift) * SHRINK;
-                lower.store_array(&mut lowers[vector]);
+            for (lowers, &drift) in
+                bounds.lower[vector * codebook.groups()..].iter_mut().zip(&codebook.group_drift)
+            {
+                let lower = (f32x16::load_array_ref(simd, lowers) - drift) * SHRINK;
+                lower.store_array(lowers);
                 all_beyond &= lower.simd_gt(upper);
             }
             let real_rows = u16::MAX >> (LANES - (len - vector * LANES).min(LANES));
             open[vector] = !bits(all_beyond) & real_rows;
         }
-        for (group, wanted) in (0..).zip(&mut scratch.wanted) {
-            for vector in 0..VECTORS {
-                let own =
-                    i32x16::load_array_ref(simd, &bounds.slots[vector]) >> codebook.group_shift;
-                wanted[vector] = open[vector] & bits(own.simd_eq(group));
-            }
+        scratch.wanted.fill([0; VECTORS]);
+        for &row in list(&open, &mut [0; CHUNK + QUERIES]).iter() {
+            let (vector, lane) = (usize::from(row) / LANES, usize::from(row) % LANES);
+            let group = bounds.slots[vector][lane] as usize >> codebook.group_shift;
+            scratch.wanted[group][vector] |= 1 << lane;
+            prefetch(self.codes.code(self.first_row + usize::from(row)));
         }
         scratch.best = [[i32::MAX; LANES]; VECTORS];
         scratch.runner_up = scratch.best;
@@ -158,7 +159,7 @@ impl Chunk<'_> {
                 {
                     let mut queries: [&[i32]; QUERIES] = [&[]; QUERIES];
                     for (query, &row) in queries.iter_mut().zip(tile_rows) {
-                        *query = self.codes.code(self.first_code + usize::from(row));
+                        *query = self.codes.code(self.first_row + usize::from(row));
                     }
                     let squares = tile(simd, queries, panel);
                     for query in 0..QUERIES {
@@ -191,14 +192,13 @@ impl Chunk<'_> {
         let best = i32x16::load_array_ref(simd, &scratch.best[vector]);
         let slots = (i32x16::load_array_ref(simd, &scratch.best_panel[vector]) << PANEL.ilog2())
             | (best & LANE_BITS);
-        let radii = self.radii(simd, &self.codes.above, vector)
-            + look_up(simd, &self.codebook.above, &slots);
-        (slots, ((best | LANE_BITS).to_float::<f32x16<S>>().sqrt() + radii) * GROW)
+        let above = self.radii(simd, &self.codes.above, vector);
+        (slots, self.codebook.upper_bounds(best | LANE_BITS, above, slots))
     }
 
     #[inline(always)]
     fn radii<S: Simd>(self, simd: S, radii: &[f32], vector: usize) -> f32x16<S> {
-        f32x16::from_slice(simd, &radii[self.first_code + vector * LANES..][..LANES])
+        f32x16::from_slice(simd, &radii[self.first_row + vector * LANES..][..LANES])
     }
 
     #[inline(always)]
@@ -211,8 +211,9 @@ impl Chunk<'_> {
     ) {
         for vector in (0..VECTORS).filter(|&vector| open[vector] != 0) {
             let (_, upper) = self.leaders(simd, vector, scratch);
-            for (wanted, lower) in scratch.wanted.iter_mut().zip(&*bounds.lower) {
-                let beyond = bits(f32x16::load_array_ref(simd, &lower[vector]).simd_gt(upper));
+            let lowers = &bounds.lower[vector * self.codebook.groups()..];
+            for (wanted, lower) in scratch.wanted.iter_mut().zip(lowers) {
+                let beyond = bits(f32x16::load_array_ref(simd, lower).simd_gt(upper));
                 wanted[vector] = open[vector] & !wanted[vector] & !beyond;
             }
         }
@@ -243,8 +244,10 @@ impl Chunk<'_> {
             let (old_group, new_group) =
                 (old_slots >> codebook.group_shift, slots >> codebook.group_shift);
             let mut all_beyond = mask32x16::splat(simd, true);
-            for (group, lowers) in bounds.lower.iter_mut().enumerate() {
-                let mut lower = f32x16::load_array_ref(simd, &lowers[vector]);
+            for (group, lowers) in
+                (0..codebook.groups()).zip(&mut bounds.lower[vector * codebook.groups()..])
+            {
+                let mut lower = f32x16::load_array_ref(simd, lowers);
                 let was_own = open[vector] & bits(old_group.simd_eq(group as i32));
                 let screened = was_own | scratch.wanted[group][vector];
                 if screened != 0 {
@@ -252,11 +255,14 @@ impl Chunk<'_> {
                     let keys = new_group.simd_eq(group as i32).select(runner_up, least);
                     let fresh = (keys & !LANE_BITS).to_float::<f32x16<S>>().sqrt() - radii;
                     lower = mask32x16::from_bitmask(simd, screened.into()).select(fresh, lower);
-                    lower.store_array(&mut lowers[vector]);
+                    lower.store_array(lowers);
                 }
                 all_beyond &= lower.simd_gt(upper);
             }
             undecided[vector] = open[vector] & !bits(all_beyond);
+            for lane in ones(undecided[vector].into()) {
+                self.rows.prefetch(self.first_row + vector * LANES + lane);
+            }
         }
         for &row in list(&moved, &mut [0; CHUNK + QUERIES]).iter() {
             let slot = bounds.slots.as_flattened()[usize::from(row)];
@@ -270,33 +276,20 @@ impl Chunk<'_> {
     fn settle<S: Simd>(self, simd: S, row: usize, bounds: &mut Bounds, scratch: &mut Scratch) {
         let codebook = self.codebook;
         let point = self.rows.stored(self.first_row + row, &mut scratch.buffer);
-        let code = self.codes.code(self.first_code + row);
-        let radii = self.codes.below[self.first_code + row] + codebook.below;
+        let code = self.codes.code(self.first_row + row);
+        let measured = (point, code, self.codes.below[self.first_row + row]);
         let upper = bounds.upper.as_flattened()[row];
         let own_group = bounds.slots.as_flattened()[row] as usize >> codebook.group_shift;
+        let lowers = &mut bounds.lower[row / LANES * codebook.groups()..][..codebook.groups()];
         scratch.candidates.clear();
-        for (group, lowers) in bounds.lower.iter_mut().enumerate() {
-            let lower = &mut lowers.as_flattened_mut()[row];
-            if *lower > upper && group != own_group {
-                continue;
+        for (group, lowers) in lowers.iter_mut().enumerate() {
+            let is_beyond = lowers[row % LANES] > upper;
+            if !is_beyond || group == own_group {
+                lowers[row % LANES] =
+                    codebook.shortlist(simd, group, measured, upper, &mut scratch.candidates);
             }
-            let mut others = f32x16::splat(simd, f32::MAX);
-            for panel in codebook.panels_of(group) {
-                let [squares] = tile(simd, [code], codebook.panels.panel(panel));
-                let lowers = squares.to_float::<f32x16<S>>().sqrt() - radii;
-                let (is_filled, is_beyond) = (squares.simd_lt(EMPTY), lowers.simd_gt(upper));
-                others = (is_filled & is_beyond).select(others.min(lowers), others);
-                for lane in ones(bits(is_filled & !is_beyond).into()) {
-                    let centre = codebook.centre_in[panel * PANEL + lane] as usize;
-                    scratch
-                        .candidates
-                        .push((centre, exact::distance(simd, point, codebook.point(centre))));
-                }
-            }
-            *lower = others.reduce_min();
         }
-        let offsets = |centre| exact::offsets(point, codebook.point(centre));
-        let nearest = exact::pick(&scratch.candidates, point.len(), offsets);
+        let nearest = codebook.pick(point, &scratch.candidates);
         bounds.labels[row] = nearest as u32;
         bounds.slots.as_flattened_mut()[row] = codebook.slot_of[nearest] as i32;
         for &(centre, distance) in &scratch.candidates {
@@ -304,32 +297,11 @@ impl Chunk<'_> {
                 bounds.upper.as_flattened_mut()[row] = round_up(distance * self.scale);
             } else {
                 let group = codebook.slot_of[centre] as usize >> codebook.group_shift;
-                let lower = &mut bounds.lower[group].as_flattened_mut()[row];
+                let lower = &mut lowers[group][row % LANES];
                 *lower = lower.min((distance * self.scale) as f32 * SHRINK);
             }
         }
     }
-}
-
-#[inline(always)]
-pub(super) fn bits<S: Simd>(mask: mask32x16<S>) -> u16 {
-    mask.to_bitmask() as u16
-}
-
-/// The positions of the bits that are set, lowest first.
-#[inline(always)]
-pub(super) fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let position = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        position
-    })
-}
-
-/// Sixteen sets of sixteen bits as one word for every four, in which loops mispredict less.
-#[inline(always)]
-pub(super) fn word(sets: &[u16]) -> u64 {
-    sets.iter().rev().fold(0, |word, &set| word << 16 | u64::from(set))
 }
 
 #[inline(always)]
@@ -342,13 +314,4 @@ fn list<'a>(set: &RowSet, storage: &'a mut [u8; CHUNK + QUERIES]) -> &'a [u8] {
         }
     }
     &storage[..count]
-}
-
-#[inline(always)]
-fn look_up<S: Simd>(simd: S, values: &[f32], slots: &[i32; LANES]) -> f32x16<S> {
-    f32x16::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| values[slots[lane] as usize],
-    )
 }

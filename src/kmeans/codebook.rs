@@ -1,12 +1,13 @@
 //! The centres as the screen needs them: in panels, with near neighbours sharing a group.
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::{dispatch, f32x16, i32x16, prelude::*};
 
+use super::bits::{bits, ones};
 use super::exact;
 use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
-use crate::search::screen::{Codes, PANEL, Panels, Quantiser, set_lane, tile};
+use crate::search::screen::{Codes, EMPTY, PANEL, Panels, Quantiser, set_lane, tile};
 
 /// Rounding a bound to `f32`, or one operation on it, cannot undo these factors.
 pub(super) const GROW: f32 = 1.0 + 4.0 * f32::EPSILON;
@@ -27,12 +28,17 @@ pub(super) struct Codebook {
     pub centre_in: Vec<u32>,
     pub slot_of: Vec<u32>,
     pub panels: Panels,
+    /// The slots' codes one after another. Those past the last centre are out of every row's reach.
+    codes: Vec<i32>,
+    code_len: usize,
     /// A slot's group is `slot >> group_shift`.
     pub group_shift: u32,
     /// The largest radius for lower bounds.
     pub below: f32,
     /// Each slot's radius for upper bounds.
-    pub above: Vec<f32>,
+    above: Vec<f32>,
+    /// Whether any of those exceeds `below`.
+    has_outlier: bool,
     /// How far each slot's centre moved in the last [`update`](Self::update), at most.
     pub drift: Vec<f32>,
     /// The largest drift in each group.
@@ -40,7 +46,7 @@ pub(super) struct Codebook {
 }
 
 impl Codebook {
-    /// For a single pass, which has no use for groups.
+    /// For passes that keep no bounds, and so have no use for groups.
     pub fn in_order(quantiser: &Quantiser, centres: &[f64], job: Job) -> Result<Self> {
         let k = centres.len() / quantiser.centre().len();
         Self::new(quantiser, centres, (0..k as u32).collect(), 1, job)
@@ -67,7 +73,12 @@ impl Codebook {
         (0..).zip(&centre_in).for_each(|(slot, &centre)| slot_of[centre as usize] = slot);
         let mut points = zeroed("the centres", k, columns)?;
         points.fill(f64::NAN);
+        let code_len = quantiser.code_len();
+        let mut codes = zeroed("the centres", k.next_multiple_of(PANEL), code_len)?;
+        codes.iter_mut().step_by(code_len).for_each(|squared_length| *squared_length = EMPTY);
         let mut codebook = Self {
+            codes,
+            code_len,
             k,
             columns,
             points,
@@ -76,6 +87,7 @@ impl Codebook {
             panels: Panels::empty(quantiser, k)?,
             group_shift: group_len.ilog2(),
             below: 0.0,
+            has_outlier: false,
             above: vec![0.0; k.next_multiple_of(PANEL)],
             drift: vec![0.0; k.next_multiple_of(PANEL)],
             group_drift: vec![0.0; k.div_ceil(group_len)],
@@ -88,17 +100,20 @@ impl Codebook {
     pub fn update(&mut self, quantiser: &Quantiser, centres: &[f64], job: Job) -> Result<()> {
         let (columns, points) = (self.columns, &self.points);
         let notes = self.above.chunks_mut(PANEL).zip(self.drift.chunks_mut(PANEL));
+        let notes = notes.zip(self.codes.chunks_mut(PANEL * self.code_len));
         let panels = self.panels.panels_mut().zip(self.centre_in.chunks(PANEL)).zip(notes);
-        let belows =
-            job.sized(4 * centres.len()).map(panels, |((panel, members), (above, drift))| {
-                let (mut code, mut below) = (vec![0; quantiser.code_len()], 0.0_f32);
+        let belows = job.sized(4 * centres.len()).map(
+            panels,
+            |((panel, members), ((above, drift), codes))| {
+                let mut below = 0.0_f32;
                 dispatch!(job.level, simd => for (lane, &centre) in members.iter().enumerate() {
                     let cells = centre as usize * columns..(centre as usize + 1) * columns;
                     let (old, new) = (&points[cells.clone()], &centres[cells]);
                     drift[lane] = 0.0;
                     if old != new {
-                        let radius = quantiser.encode(simd, new, &mut code);
-                        set_lane(panel, lane, &code);
+                        let code = &mut codes[lane * panel.len()..][..panel.len()];
+                    let radius = quantiser.encode(simd, new, code);
+                        set_lane(panel, lane, code);
                         (below, above[lane]) = (below.max(radius.below), radius.above);
                         // Before the first update the way is NaN, which `min` turns into infinity.
                         let way = exact::distance(simd, old, new) * quantiser.scale();
@@ -106,13 +121,15 @@ impl Codebook {
                     }
                 });
                 Ok(below)
-            })?;
+            },
+        )?;
         self.below = belows.into_iter().fold(self.below, f32::max);
         for (most, drifts) in
             self.group_drift.iter_mut().zip(self.drift.chunks(1 << self.group_shift))
         {
             *most = drifts.iter().copied().fold(0.0, f32::max);
         }
+        self.has_outlier = self.above.iter().any(|&above| above > self.below);
         self.points.copy_from_slice(centres);
         Ok(())
     }
@@ -120,6 +137,65 @@ impl Codebook {
     #[inline(always)]
     pub fn point(&self, centre: usize) -> &[f64] {
         &self.points[centre * self.columns..][..self.columns]
+    }
+
+    /// The codes in a few slots from `first` on.
+    #[inline(always)]
+    pub fn codes<const COUNT: usize>(&self, first: usize) -> [&[i32]; COUNT] {
+        let mut rest = &self.codes[first * self.code_len..];
+        let mut codes = [rest; COUNT];
+        for code in &mut codes {
+            (*code, rest) = rest.split_at(self.code_len);
+        }
+        codes
+    }
+
+    /// Lists the centres of a group that the screen cannot place beyond `upper` from a row, with
+    /// their distances in `f64`. Returns a lower bound for the group's other centres.
+    #[inline(always)]
+    pub fn shortlist<S: Simd>(
+        &self,
+        simd: S,
+        group: usize,
+        (point, code, below): (&[f64], &[i32], f32),
+        upper: f32,
+        candidates: &mut Vec<(usize, f64)>,
+    ) -> f32 {
+        let mut others = f32x16::splat(simd, f32::MAX);
+        for panel in self.panels_of(group) {
+            let [squares] = tile(simd, [code], self.panels.panel(panel));
+            let lowers = squares.to_float::<f32x16<S>>().sqrt() - (below + self.below);
+            let (is_filled, is_beyond) = (squares.simd_lt(EMPTY), lowers.simd_gt(upper));
+            others = (is_filled & is_beyond).select(others.min(lowers), others);
+            for lane in ones(bits(is_filled & !is_beyond).into()) {
+                let centre = self.centre_in[panel * PANEL + lane] as usize;
+                candidates.push((centre, exact::distance(simd, point, self.point(centre))));
+            }
+        }
+        others.reduce_min()
+    }
+
+    /// The candidate that a plain loop would pick for `point`.
+    #[inline(always)]
+    pub fn pick(&self, point: &[f64], candidates: &[(usize, f64)]) -> usize {
+        exact::pick(candidates, point.len(), |centre| exact::offsets(point, self.point(centre)))
+    }
+
+    /// Upper bounds on the distances from some rows to the centres in `slots`, from those between
+    /// their codes and from the rows' radii.
+    #[inline(always)]
+    pub fn upper_bounds<S: Simd>(
+        &self,
+        squares: i32x16<S>,
+        above: f32x16<S>,
+        slots: i32x16<S>,
+    ) -> f32x16<S> {
+        let own_above = if self.has_outlier {
+            look_up(squares.simd, &self.above, &slots)
+        } else {
+            f32x16::splat(squares.simd, self.below)
+        };
+        (squares.to_float::<f32x16<S>>().sqrt() + above + own_above) * GROW
     }
 
     #[inline(always)]
@@ -132,6 +208,17 @@ impl Codebook {
         let per_group = (1 << self.group_shift) / PANEL;
         group * per_group..((group + 1) * per_group).min(self.k.div_ceil(PANEL))
     }
+}
+
+/// One of `values` for each lane.
+#[inline(always)]
+pub(super) fn look_up<S: Simd>(simd: S, values: &[f32], slots: &[i32; 16]) -> f32x16<S> {
+    let last = values.len() - 1;
+    f32x16::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| values[(slots[lane] as usize).min(last)],
+    )
 }
 
 /// Fills panel after panel, each time with the centre nearest on average to those already in it.

@@ -6,7 +6,7 @@
 use fearless_simd::{dispatch, prelude::*};
 
 use super::lloyd::{Run, fill_empty_clusters, lloyd, move_centres};
-use super::nearest::Prepared;
+use super::prepared::Prepared;
 use super::rows::Rows;
 use super::sums::Sums;
 use super::{Metric, Options, exact};

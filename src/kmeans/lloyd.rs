@@ -1,6 +1,7 @@
 //! Lloyd's algorithm: label the rows, move each centre to its rows' mean, and again.
 
-use super::nearest::{Prepared, Search};
+use super::nearest::Search;
+use super::prepared::Prepared;
 use super::rows::{Rows, normalise};
 use super::sums::Sums;
 use super::{Metric, Options, exact};

@@ -3,6 +3,7 @@
 //! [`kmeans`] gives the labels of a plain double-precision Lloyd's algorithm from the same start,
 //! and the same bits for any number of threads. Bounds and 16-bit arithmetic only skip work.
 
+mod bits;
 mod block;
 mod bounds;
 mod codebook;
@@ -14,10 +15,12 @@ mod nearest;
 mod observations;
 mod plus_plus;
 mod predict;
+mod prepared;
 mod rows;
 mod sparse;
 mod starts;
 mod sums;
+mod sweep;
 
 use std::str::FromStr;
 
@@ -31,7 +34,7 @@ pub use starts::default_restarts;
 use crate::job::Job;
 use crate::{Control, Error, Matrix, Result};
 use lloyd::Run;
-use nearest::Prepared;
+use prepared::{Layout, Prepared};
 use rows::Rows;
 use starts::Starts;
 
@@ -195,7 +198,11 @@ fn fit(
     if options.restarts == Some(0) {
         return Err(Error::argument("restarts", "at least one start is needed"));
     }
-    let prepared = Prepared::new(given, job)?;
+    let mut prepared = Prepared::new(given, job)?;
+    prepared.encode(Layout::best_for(k, prepared.rows.columns), job)?;
+    if matches!(options.init, Init::PlusPlus | Init::PlusPlusWith(_)) {
+        prepared.encode(Layout::Across, job)?;
+    }
     let rows = &prepared.rows;
     ensure_enough_rows(rows, k)?;
     let Run { centres, mut labels, cost, iterations, converged } =

@@ -2,110 +2,118 @@
 
 use fearless_simd::dispatch;
 
-use super::bounds::{Bounds, CHUNK, Chunk, PerRow, Scratch};
+use super::bounds::{Bounds, CHUNK, Chunk, PerRow, Scratch, VECTORS};
 use super::codebook::Codebook;
+use super::prepared::{Across, Encoder, Layout, Prepared, all_finite};
 use super::rows::Rows;
-use super::{Observations, sparse};
+use super::sparse;
+use super::sweep::Sweep;
 use crate::Result;
 use crate::job::Job;
 use crate::matrix::blocks;
-use crate::memory::zeroed;
-use crate::search::screen::{Codes, Points, Quantiser};
+use crate::memory::{Aligned, zeroed};
+use crate::search::screen::{Codes, PANEL, Quantiser};
 
-/// The rows, checked and ready for any number of runs.
-pub(super) struct Prepared<'a> {
-    pub rows: Rows<'a>,
-    /// `None` for a sparse table, and for one whose rows are all absent.
-    pub screen: Option<(Quantiser, Codes)>,
-}
-
-impl<'a> Prepared<'a> {
-    pub fn new(given: Observations<'a>, job: Job) -> Result<Self> {
-        let mut rows = Rows::new(given, job)?;
-        if rows.is_sparse() || rows.len == 0 {
-            rows.inspect(job)?;
-            return Ok(Self { rows, screen: None });
-        }
-        let quantiser = quantiser_for(&rows);
-        let codes = Codes::new(&quantiser, rows.len, &rows, job)?;
-        // Finite radii at an everyday scale prove what a pass over the cells would.
-        let all_finite = codes.above.iter().fold(true, |all, radius| all & radius.is_finite());
-        if !all_finite || !(1e-50..1e90).contains(&quantiser.scale()) {
-            rows.inspect(job)?;
-        }
-        Ok(Self { rows, screen: Some((quantiser, codes)) })
-    }
-}
-
-impl Points for Rows<'_> {
-    #[inline(always)]
-    fn point<'a>(&'a self, row: usize, buffer: &'a mut [f64]) -> &'a [f64] {
-        self.stored(row, buffer)
-    }
-}
-
-fn quantiser_for(rows: &Rows) -> Quantiser {
-    Quantiser::new(rows.len, rows.columns, &|row, point| rows.copy(row, point))
-}
-
-/// The chunks in a task: enough to be worth handing out, even if bounds skip nearly every row.
-fn chunks_per_task(codebook: &Codebook) -> usize {
-    ((1 << 15) / (codebook.k * (codebook.columns + 16))).clamp(1, 16)
-}
-
-/// The labels of one run, and the bounds that make its next pass cheap.
+/// The labels of one run, and what makes its next pass cheap.
 pub(super) struct Search {
     pub labels: Vec<u32>,
     codebook: Option<Codebook>,
     slots: Vec<PerRow<i32>>,
     upper: Vec<PerRow<f32>>,
-    lower: Vec<PerRow<f32>>,
+    lower: Option<Aligned<f32>>,
 }
 
 impl Search {
     pub fn new(rows: &Rows) -> Result<Self> {
         let labels = zeroed("the labels", rows.len, 1)?;
-        Ok(Self { labels, codebook: None, slots: Vec::new(), upper: Vec::new(), lower: Vec::new() })
+        Ok(Self { labels, codebook: None, slots: Vec::new(), upper: Vec::new(), lower: None })
     }
 
-    /// Labels the rows. Every call gets the same number of centres.
+    /// Labels the rows, which are encoded in the best layout for this number of centres. That
+    /// number is the same in every call.
     pub fn assign(&mut self, prepared: &Prepared, centres: &[f64], job: Job) -> Result<()> {
-        let rows = &prepared.rows;
-        let Some((quantiser, codes)) = &prepared.screen else {
-            return if rows.len == 0 {
-                Ok(())
-            } else {
-                sparse::assign(rows, centres, &mut self.labels, job)
-            };
+        let (rows, k) = (&prepared.rows, centres.len() / prepared.rows.columns);
+        let Some(quantiser) = &prepared.quantiser else {
+            return sparse::assign(rows, centres, &mut self.labels, job);
         };
-        let codebook = match &mut self.codebook {
-            Some(codebook) => codebook.update(quantiser, centres, job).map(|()| codebook)?,
+        let layout = Layout::best_for(k, rows.columns);
+        let codebook = match (self.codebook.take(), layout) {
+            (Some(mut codebook), _) => codebook.update(quantiser, centres, job).map(|()| codebook),
+            (None, Layout::Across) => Codebook::in_order(quantiser, centres, job),
+            (None, Layout::Along) => Codebook::grouped(quantiser, centres, job),
+        }?;
+        let job = job.sized(rows.work().saturating_mul(k + 16) / 16);
+        match (layout, &prepared.across, &prepared.along) {
+            (Layout::Across, Some(across), _) => {
+                self.sweep(rows, quantiser, across, &codebook, job)
+            }
+            (Layout::Along, _, Some(codes)) => self.skip(rows, quantiser, codes, &codebook, job),
+            _ => unreachable!("the caller has encoded the rows"),
+        }?;
+        self.codebook = Some(codebook);
+        Ok(())
+    }
+
+    fn sweep(
+        &mut self,
+        rows: &Rows,
+        quantiser: &Quantiser,
+        across: &Across,
+        codebook: &Codebook,
+        job: Job,
+    ) -> Result<()> {
+        let size = rows_per_task(codebook, PANEL);
+        let tasks = blocks(rows.len, size).zip(self.labels.chunks_mut(size));
+        let new_sweep = || Ok(Sweep::new(rows, quantiser, codebook));
+        job.for_each_with(tasks, new_sweep, |sweep, (block, labels)| {
+            dispatch!(job.level, simd => {
+                for (index, labels) in (block.start / PANEL..).zip(labels.chunks_mut(PANEL)) {
+                    sweep.screen(simd, index * PANEL, across.panels.panel(index), &across.radii[index], labels);
+                }
+                sweep.settle(simd, block.start, labels);
+            });
+            Ok(())
+        })
+        .map(drop)
+    }
+
+    fn skip(
+        &mut self,
+        rows: &Rows,
+        quantiser: &Quantiser,
+        codes: &Codes,
+        codebook: &Codebook,
+        job: Job,
+    ) -> Result<()> {
+        let (size, lowers) = (rows_per_task(codebook, CHUNK) / CHUNK, VECTORS * codebook.groups());
+        let lower = match &mut self.lower {
+            Some(lower) => lower,
             unset => {
-                let codebook = unset.insert(Codebook::grouped(quantiser, centres, job)?);
                 let (what, chunks) = ("the bounds on distances", rows.len.div_ceil(CHUNK));
                 (self.slots, self.upper) = (zeroed(what, chunks, 1)?, zeroed(what, chunks, 1)?);
-                self.lower = zeroed(what, chunks, codebook.groups())?;
-                codebook
+                unset.insert(Aligned::zeroed(what, chunks * CHUNK, codebook.groups())?)
             }
         };
-        let (codebook, scale) = (&*codebook, quantiser.scale());
-        let (size, groups) = (chunks_per_task(codebook), codebook.groups());
         let bounds = self.slots.chunks_mut(size).zip(self.upper.chunks_mut(size));
-        let bounds = bounds.zip(self.lower.chunks_mut(size * groups));
+        let bounds = bounds.zip(lower.as_chunks_mut().0.chunks_mut(size * lowers));
         let tasks = self.labels.chunks_mut(size * CHUNK).zip(bounds).enumerate();
-        let job = job.sized(rows.work().saturating_mul(codebook.k) / 16);
         let new_scratch = || Ok(Scratch::new(rows, codebook));
         job.for_each_with(
             tasks,
             new_scratch,
             |scratch, (task, (labels, ((slots, upper), lower)))| {
                 let chunks =
-                    labels.chunks_mut(CHUNK).zip(slots).zip(upper).zip(lower.chunks_mut(groups));
-                for (index, (((labels, slots), upper), lower)) in chunks.enumerate() {
-                    let first_row = (task * size + index) * CHUNK;
-                    let chunk =
-                        Chunk { rows, first_row, codes, first_code: first_row, codebook, scale };
-                    assign_chunk(chunk, &mut Bounds { labels, slots, upper, lower }, scratch, job)?;
+                    labels.chunks_mut(CHUNK).zip(slots).zip(upper).zip(lower.chunks_mut(lowers));
+                for (index, (((labels, slots), upper), lower)) in (task * size..).zip(chunks) {
+                    let chunk = Chunk {
+                        rows,
+                        first_row: index * CHUNK,
+                        codes,
+                        codebook,
+                        scale: quantiser.scale(),
+                    };
+                    let mut bounds = Bounds { labels, slots, upper, lower };
+                    dispatch!(job.level, simd => chunk.assign(simd, &mut bounds, scratch, job))?;
                 }
                 Ok(())
             },
@@ -114,53 +122,60 @@ impl Search {
     }
 }
 
-fn assign_chunk(chunk: Chunk, bounds: &mut Bounds, scratch: &mut Scratch, job: Job) -> Result<()> {
-    dispatch!(job.level, simd => chunk.assign(simd, bounds, scratch, job))
+/// Enough rows to be worth handing out, and a multiple of `unit`.
+fn rows_per_task(codebook: &Codebook, unit: usize) -> usize {
+    ((1 << 22) / (codebook.k * (codebook.columns + 16))).clamp(1, 4096).next_multiple_of(unit)
 }
 
 /// Labels the rows in one pass, with no memory that grows with them but the results'.
 ///
 /// `distances` is empty, or gets each row's distance to its centre.
 pub(super) fn assign_once(
-    rows: &mut Rows,
+    prepared: &Prepared,
     centres: &[f64],
     distances: &mut [f64],
     job: Job,
 ) -> Result<Vec<u32>> {
+    let rows = &prepared.rows;
     let mut labels = zeroed("the labels", rows.len, 1)?;
-    if rows.is_sparse() {
-        rows.inspect(job)?;
+    let Some(quantiser) = &prepared.quantiser else {
         sparse::assign(rows, centres, &mut labels, job)?;
         if !distances.is_empty() {
             distances.copy_from_slice(&rows.distances(centres, &labels, job)?);
         }
         return Ok(labels);
-    }
-    let (rows, quantiser) = (&*rows, quantiser_for(rows));
-    let (codebook, scale) = (&Codebook::in_order(&quantiser, centres, job)?, quantiser.scale());
-    let (targets, size) = (rows.targets(centres), chunks_per_task(codebook) * CHUNK);
+    };
+    let codebook = &Codebook::in_order(quantiser, centres, job)?;
+    let (targets, size) = (rows.targets(centres), rows_per_task(codebook, PANEL));
     let distances = distances.chunks_mut(size).chain(std::iter::repeat_with(Default::default));
     let tasks = blocks(rows.len, size).zip(labels.chunks_mut(size)).zip(distances);
     let job = job.sized(rows.work().saturating_mul(codebook.k + 16) / 8);
-    let new_state = || Ok((Codes::zeroed(&quantiser, CHUNK)?, Scratch::new(rows, codebook)));
+    let new_state = || {
+        let panel = Aligned::zeroed("a panel of rows", PANEL, quantiser.code_len())?;
+        Ok((
+            Encoder::new(quantiser, rows),
+            Sweep::new(rows, quantiser, codebook),
+            panel,
+            rows.buffer(),
+        ))
+    };
     job.begin("nearest centres", rows.len);
-    job.for_each_with(tasks, new_state, |(codes, scratch), ((block, labels), distances)| {
-        for (first_row, labels) in block.clone().step_by(CHUNK).zip(labels.chunks_mut(CHUNK)) {
-            dispatch!(job.level, simd => for index in 0..labels.len() {
-                codes.set(simd, &quantiser, index, rows.stored(first_row + index, &mut scratch.buffer));
-            });
-            for index in (0..labels.len()).filter(|&index| !codes.above[index].is_finite()) {
-                rows.given.table.ensure_finite(rows.position(first_row + index))?;
+    job.for_each_with(tasks, new_state, |(encoder, sweep, panel, buffer), ((block, labels), distances)| {
+        let panel = panel.as_chunks_mut().0;
+        dispatch!(job.level, simd => {
+            for (first_row, labels) in block.clone().step_by(PANEL).zip(labels.chunks_mut(PANEL)) {
+                let radii = encoder.encode(simd, first_row, panel);
+                if !all_finite(&radii[1]) {
+                    (first_row..first_row + labels.len()).try_for_each(|row| rows.given.table.ensure_finite(row))?;
+                }
+                sweep.screen(simd, first_row, panel, &radii, labels);
             }
-            let chunk = Chunk { rows, first_row, codes, first_code: 0, codebook, scale };
-            let (slots, upper, lower) = (&mut PerRow::default(), &mut PerRow::default(), &mut [PerRow::default()]);
-            assign_chunk(chunk, &mut Bounds { labels, slots, upper, lower }, scratch, job)?;
-            let distances = distances.iter_mut().skip(first_row - block.start);
-            dispatch!(job.level, simd => for ((row, &label), distance) in (first_row..).zip(&*labels).zip(distances) {
-                *distance = rows.distance(simd, row, (&targets, label as usize), &mut scratch.buffer);
-            });
-        }
-        job.advance(block.len())
+            sweep.settle(simd, block.start, labels);
+            for ((row, &label), distance) in block.clone().zip(&*labels).zip(distances) {
+                *distance = rows.distance(simd, row, (&targets, label as usize), buffer);
+            }
+            job.advance(block.len())
+        })
     })?;
     Ok(labels)
 }

@@ -9,15 +9,15 @@ use std::ops::Range;
 
 use fearless_simd::{dispatch, f32x16, f64x8, prelude::*};
 
-use super::bounds::{bits, ones, word};
+use super::bits::{bits, ones, word};
 use super::codebook::GROW;
 use super::exact;
-use super::nearest::Prepared;
+use super::prepared::{Across, Prepared};
 use super::rows::Targets;
 use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
-use crate::search::screen::{Codes, PANEL, Panels, tile};
+use crate::search::screen::{Codes, PANEL, tile};
 
 const QUERIES: usize = 4;
 
@@ -29,8 +29,6 @@ pub fn greedy_trials(k: usize) -> usize {
 /// What all the starts on one table share.
 pub(super) struct PlusPlus<'a> {
     prepared: &'a Prepared<'a>,
-    /// The rows' codes as targets, so that a vector's lanes are rows.
-    panels: Option<Panels>,
     /// The weights over the largest, padded like the radii. Empty if there are none.
     shares: Vec<f32>,
 }
@@ -49,10 +47,8 @@ struct Part<'a> {
 }
 
 impl<'a> PlusPlus<'a> {
-    pub fn new(prepared: &'a Prepared<'a>, job: Job) -> Result<Self> {
+    pub fn new(prepared: &'a Prepared<'a>) -> Self {
         let rows = &prepared.rows;
-        let panels =
-            prepared.screen.as_ref().map(|(_, codes)| Panels::of_codes(codes, rows.len, job));
         let mut shares = Vec::new();
         if let Some(weights) = &rows.weights {
             let largest = weights.iter().copied().fold(0.0, f64::max);
@@ -61,7 +57,7 @@ impl<'a> PlusPlus<'a> {
             shares.extend(weights.iter().map(|weight| share(weight).unwrap_or(f32::NAN)));
             shares.resize(rows.len.next_multiple_of(PANEL), 0.0);
         }
-        Ok(Self { prepared, panels: panels.transpose()?, shares })
+        Self { prepared, shares }
     }
 
     /// The rows picked, given one draw from [0, 1) for the first and `trials` for each later one.
@@ -143,14 +139,18 @@ impl<'a> PlusPlus<'a> {
         job: Job,
     ) -> Result<usize> {
         let mut contenders: Vec<usize> = (0..tried.len()).collect();
-        if let (Some((_, codes)), Some(panels)) = (&self.prepared.screen, &self.panels) {
+        if let (Some(quantiser), Some(across)) = (&self.prepared.quantiser, &self.prepared.across) {
+            let mut codes = Codes::zeroed(quantiser, tried.len())?;
+            dispatch!(job.level, simd => for trial in 0..tried.len() {
+                codes.set(simd, quantiser, trial, targets.point(trial));
+            });
             let brackets = job.map(&mut *parts, |part| {
-                Ok(dispatch!(job.level, simd => self.bracket(simd, part, tried, codes, panels)))
+                Ok(dispatch!(job.level, simd => self.bracket(simd, part, tried.len(), &codes, across)))
             })?;
             let bracket = |trial: usize| {
                 let [gain, error] =
                     [0, 1].map(|side| brackets.iter().map(|part| part[trial][side]).sum::<f64>());
-                let is_clipped = codes.above[tried[trial]] > codes.below[tried[trial]];
+                let is_clipped = codes.above[trial] > codes.below[trial];
                 let error = if is_clipped { f64::INFINITY } else { 1.001 * error + 1e-3 * gain };
                 (gain - error, gain + error)
             };
@@ -164,7 +164,7 @@ impl<'a> PlusPlus<'a> {
         let gains = job.map(&*parts, |part| {
             let (mut buffer, mut gains) = (rows.buffer(), vec![0.0; tried.len()]);
             dispatch!(job.level, simd => for &trial in &contenders {
-                for index in reached(part.within_reach, part.screened.len(), trial, part.rows.len()) {
+                for index in self.fetched(part, trial) {
                     let row = part.rows.start + index;
                     let squared = rows.squared(simd, row, (targets, trial), &mut buffer);
                     gains[trial] += rows.weight(row) * (part.closest[index] - squared).max(0.0);
@@ -182,22 +182,23 @@ impl<'a> PlusPlus<'a> {
         &self,
         simd: S,
         part: &mut Part,
-        tried: &[usize],
+        trials: usize,
         codes: &Codes,
-        panels: &Panels,
+        across: &Across,
     ) -> Vec<[f64; 2]> {
         let zero = f32x16::splat(simd, 0.0);
-        let mut totals = vec![[zero; 2]; tried.len()];
-        let trial_radius = tried.iter().map(|&row| codes.below[row]).fold(0.0, f32::max);
+        let mut totals = vec![[zero; 2]; trials];
+        let trial_radius = codes.below.iter().copied().fold(0.0, f32::max);
         let batch =
-            |rows: &[usize]| std::array::from_fn(|at| codes.code(rows[at.min(rows.len() - 1)]));
-        let batches: Vec<[&[i32]; QUERIES]> = tried.chunks(QUERIES).map(batch).collect();
+            |first: usize| std::array::from_fn(|at| codes.code((first + at).min(trials - 1)));
+        let batches: Vec<[&[i32]; QUERIES]> = (0..trials).step_by(QUERIES).map(batch).collect();
         let sets = part.screened.len() / PANEL;
         for (set, first_row) in part.rows.clone().step_by(PANEL).enumerate() {
             let lanes = first_row..first_row + PANEL;
             let closest = f32x16::from_slice(simd, &part.screened[set * PANEL..][..PANEL]);
-            let below = f32x16::from_slice(simd, &codes.below[lanes.clone()]) + trial_radius;
-            let above = f32x16::from_slice(simd, &codes.above[lanes.clone()]) + trial_radius;
+            let [below, above] = &across.radii[first_row / PANEL];
+            let below = f32x16::load_array_ref(simd, below) + trial_radius;
+            let above = f32x16::load_array_ref(simd, above) + trial_radius;
             let share = self
                 .shares
                 .get(lanes)
@@ -206,7 +207,7 @@ impl<'a> PlusPlus<'a> {
             let error = (above * (reach + reach + above) + closest * 1e-6) * share;
             let limit = reach * reach;
             for (index, &queries) in batches.iter().enumerate() {
-                let squares = tile(simd, queries, panels.panel(first_row / PANEL));
+                let squares = tile(simd, queries, across.panels.panel(first_row / PANEL));
                 for query in 0..QUERIES {
                     let trial = index * QUERIES + query;
                     let Some([gains, errors]) = totals.get_mut(trial) else { break };
@@ -229,9 +230,9 @@ impl<'a> PlusPlus<'a> {
     fn adopt<S: Simd>(&self, simd: S, part: &mut Part, targets: &Targets, winner: usize) {
         let rows = &self.prepared.rows;
         let scale =
-            self.prepared.screen.as_ref().map_or(0.0, |screen| screen.0.scale() / rows.zoom);
+            self.prepared.quantiser.as_ref().map_or(0.0, |quantiser| quantiser.scale() / rows.zoom);
         let (mut buffer, mut is_touched) = (rows.buffer(), false);
-        for index in reached(part.within_reach, part.screened.len(), winner, part.rows.len()) {
+        for index in self.fetched(part, winner) {
             let squared =
                 rows.squared(simd, part.rows.start + index, (targets, winner), &mut buffer);
             let closest = part.closest[index].min(squared);
@@ -260,13 +261,29 @@ impl<'a> PlusPlus<'a> {
         part.potential = rest
             .fold(exact::add_lanes(sums), |sum, (closest, row)| sum + closest * rows.weight(row));
     }
-}
 
-/// The indices below `len` that are marked for one trial, in a part with room for `size` rows.
-#[inline(always)]
-fn reached(marks: &[u16], size: usize, trial: usize, len: usize) -> impl Iterator<Item = usize> {
-    let words = marks[trial * size / PANEL..][..size / PANEL].as_chunks::<4>().0.iter().enumerate();
-    words
-        .flat_map(|(at, sets)| ones(word(sets)).map(move |bit| 64 * at + bit))
-        .take_while(move |&index| index < len)
+    /// The indices of a part's rows within a trial's reach. The rows start to load meanwhile.
+    #[inline(always)]
+    fn fetched(&self, part: &Part, trial: usize) -> impl Iterator<Item = usize> + use<'_, 'a> {
+        let (rows, first_row, sets) =
+            (&self.prepared.rows, part.rows.start, part.screened.len() / PANEL);
+        let mut indices = Vec::with_capacity(64);
+        for (at, sets) in
+            part.within_reach[trial * sets..][..sets].as_chunks::<4>().0.iter().enumerate()
+        {
+            indices.extend(ones(word(sets)).map(|bit| 64 * at + bit));
+        }
+        indices.truncate(indices.partition_point(|&index| index < part.rows.len()));
+        let ahead = rows.prefetch_distance();
+        indices.iter().take(ahead).for_each(|index| rows.prefetch(first_row + index));
+        (0..indices.len()).map(
+            #[inline(always)]
+            move |at| {
+                if let Some(later) = indices.get(at + ahead) {
+                    rows.prefetch(first_row + later);
+                }
+                indices[at]
+            },
+        )
+    }
 }

@@ -4,6 +4,7 @@ use fearless_simd::dispatch;
 
 use super::Observations;
 use super::nearest::assign_once;
+use super::prepared::Prepared;
 use super::rows::Rows;
 use crate::job::Job;
 use crate::matrix::blocks;
@@ -40,9 +41,8 @@ pub fn predict<'a>(
     control: Option<&Control>,
 ) -> Result<Vec<u32>> {
     let job = Job::new(control);
-    let mut rows = Rows::new(observations.into().unweighted(), job)?;
-    let centres = rows.adopt(centres)?;
-    assign_once(&mut rows, &centres, &mut [], job)
+    let prepared = Prepared::new(observations.into().unweighted(), job)?;
+    assign_once(&prepared, &prepared.rows.adopt(centres)?, &mut [], job)
 }
 
 /// [`predict`], with the distances too.
@@ -63,9 +63,10 @@ pub fn nearest<'a>(
     control: Option<&Control>,
 ) -> Result<Nearest> {
     let job = Job::new(control);
-    let mut rows = Rows::new(observations.into().unweighted(), job)?;
+    let prepared = Prepared::new(observations.into().unweighted(), job)?;
+    let rows = &prepared.rows;
     let (centres, mut distances) = (rows.adopt(centres)?, zeroed("the distances", rows.len, 1)?);
-    let labels = assign_once(&mut rows, &centres, &mut distances, job)?;
+    let labels = assign_once(&prepared, &centres, &mut distances, job)?;
     Ok(Nearest { labels, distances })
 }
 

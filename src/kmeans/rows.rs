@@ -172,19 +172,54 @@ impl<'a> Rows<'a> {
     /// The cells that are stored for a row: all of them, if the table is dense.
     #[inline(always)]
     pub fn stored<'b>(&'b self, row: usize, buffer: &'b mut [f64]) -> &'b [f64] {
-        let (cells, normaliser) =
-            (self.given.table.stored(self.position(row)), self.normalisers.get(row));
-        if let (Values::F64(cells), None) = (cells, normaliser) {
-            return cells;
+        match self.given.table.stored(self.position(row)) {
+            Values::F64(cells) if self.normalisers.is_empty() => cells,
+            cells => {
+                self.make(row, &mut buffer[..cells.len()]);
+                &buffer[..cells.len()]
+            }
         }
-        let buffer = &mut buffer[..cells.len()];
-        cells.copy_to(buffer);
-        if let Some(&[shift, factor]) = normaliser {
-            for cell in buffer.iter_mut() {
+    }
+
+    #[inline(always)]
+    fn make(&self, row: usize, cells: &mut [f64]) {
+        self.given.table.stored(self.position(row)).copy_to(cells);
+        if let Some(&[shift, factor]) = self.normalisers.get(row) {
+            for cell in cells {
                 *cell = (*cell - shift) * factor;
             }
         }
+    }
+
+    /// Consecutive rows of a dense table, one after another.
+    #[inline(always)]
+    pub fn run<'b>(&'b self, rows: Range<usize>, buffer: &'b mut Vec<f64>) -> &'b [f64] {
+        let columns = self.columns;
+        let is_plain = self.present.is_none() && self.normalisers.is_empty();
+        let cells = self.given.table.values().slice(rows.start * columns..rows.end * columns);
+        if let (Values::F64(cells), true) = (cells, is_plain) {
+            return cells;
+        }
+        buffer.resize(cells.len(), 0.0);
+        if is_plain {
+            cells.copy_to(buffer);
+        } else {
+            for (row, point) in rows.zip(buffer.chunks_exact_mut(columns)) {
+                self.make(row, point);
+            }
+        }
         buffer
+    }
+
+    /// How many scattered rows to have on their way at once.
+    pub fn prefetch_distance(&self) -> usize {
+        (320 / self.row_work()).clamp(3, 16)
+    }
+
+    /// Starts to load a row that is needed soon.
+    #[inline(always)]
+    pub fn prefetch(&self, row: usize) {
+        with_slice!(self.given.table.stored(self.position(row)), cells => prefetch(cells));
     }
 
     /// The columns of the cells that are stored for a row, if the table is sparse.
@@ -328,6 +363,21 @@ impl<'a> Rows<'a> {
     pub fn inertia(&self, cost: f64) -> f64 {
         if self.normalisers.is_empty() { cost / self.zoom / self.zoom } else { 0.5 * cost }
     }
+}
+
+/// Starts to load `cells`, or enough of them for the processor to carry on by itself.
+#[inline(always)]
+pub(super) fn prefetch<T>(cells: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(cells).min(512) + 63).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        let address =
+            cells.as_ptr().cast::<i8>().wrapping_add(offset.min(size_of_val(cells).max(1) - 1));
+        // SAFETY: every x86-64 processor has the instruction, and it never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = cells;
 }
 
 /// Centres, with what a sparse row needs to measure itself against them.

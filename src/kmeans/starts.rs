@@ -5,8 +5,8 @@ use rand::seq::index;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::nearest::Prepared;
 use super::plus_plus::{PlusPlus, greedy_trials};
+use super::prepared::Prepared;
 use super::rows::Rows;
 use super::{Init, Options, exact};
 use crate::job::Job;
@@ -54,11 +54,11 @@ impl<'a> Starts<'a> {
         // Every start leads to the same single cluster.
         let wanted = if k == 1 { 1 } else { wanted };
         let (count, source) = match options.init {
-            Init::PlusPlus => (wanted, Source::PlusPlus(PlusPlus::new(prepared, job)?, None)),
+            Init::PlusPlus => (wanted, Source::PlusPlus(PlusPlus::new(prepared), None)),
             Init::PlusPlusWith(draws) => {
                 let count = whole_starts(draws.len(), draws_per_start(k), "draws")?;
                 ensure_draws(draws)?;
-                (count, Source::PlusPlus(PlusPlus::new(prepared, job)?, Some(draws)))
+                (count, Source::PlusPlus(PlusPlus::new(prepared), Some(draws)))
             }
             Init::Random => (wanted, Source::Random),
             Init::Spss => (1, Source::Fixed(spss(rows, k, job)?)),

@@ -5,7 +5,7 @@
 
 use fearless_simd::{dispatch, prelude::*, u32x16};
 
-use super::bounds::{bits, ones};
+use super::bits::{bits, ones};
 use super::rows::Rows;
 use crate::Result;
 use crate::job::Job;
@@ -211,7 +211,14 @@ fn apply(
     job: Job,
 ) -> Result<()> {
     let (columns, mut buffer) = (rows.columns, rows.buffer());
-    for &Move { row, from, to } in moves {
+    let is_ours = |label: u32| (label as usize).wrapping_sub(first) < tallies.len();
+    let moves: Vec<&Move> =
+        moves.iter().filter(|next| is_ours(next.from) | is_ours(next.to)).collect();
+    let ahead = rows.prefetch_distance();
+    for (index, &&Move { row, from, to }) in moves.iter().enumerate() {
+        if let Some(later) = moves.get(index + ahead) {
+            rows.prefetch(later.row);
+        }
         for (label, leaves) in [(from, true), (to, false)] {
             let cluster = (label as usize).wrapping_sub(first);
             let Some(tally) = tallies.get_mut(cluster) else { continue };

@@ -217,7 +217,7 @@ impl Block {
     }
 
     fn plus_plus(
-        &self,
+        &mut self,
         py: Python<'_>,
         draws: PyReadonlyArray1<'_, f64>,
         trials: usize,

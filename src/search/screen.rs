@@ -158,6 +158,62 @@ impl Quantiser {
         self.encode_outlier(point, squared_length, coordinates)
     }
 
+    /// Fills a panel with the codes of up to [`PANEL`] points, given one after another, and returns
+    /// their radii: below, then above. `code` is working space.
+    #[inline(always)]
+    pub fn encode_panel<S: Simd>(
+        &self,
+        simd: S,
+        points: &[f64],
+        panel: &mut Panel,
+        code: &mut [i32],
+    ) -> [[f32; PANEL]; 2] {
+        let columns = self.centre.len();
+        let mut radii = [[0.0; PANEL]; 2];
+        let mut done = 0;
+        // A point this short does not fill a vector, so the lanes take a point each.
+        if columns < 16 && points.len() == PANEL * columns {
+            let (mut extents, mut errors) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 0.0));
+            let mut squares = i32x16::splat(simd, 0);
+            for (column, &centre) in self.centre.iter().enumerate() {
+                let low = f64x8::from_fn(simd, |lane| points[lane * columns + column]);
+                let high = f64x8::from_fn(simd, |lane| points[(lane + 8) * columns + column]);
+                let scaled = ((low - centre) * self.scale).narrow((high - centre) * self.scale);
+                let rounded = scaled.round_ties_even();
+                extents = scaled.mul_add(scaled, extents);
+                errors = (scaled - rounded).mul_add(scaled - rounded, errors);
+                let coordinates: i32x16<S> = rounded.to_int();
+                squares += coordinates * coordinates;
+                let word = &mut panel[1 + column / 2];
+                let is_low_half = (column % 2 == 0) == cfg!(target_endian = "little");
+                let half = if is_low_half {
+                    (coordinates * -2) & 0xffff
+                } else {
+                    (coordinates * -2) << 16
+                };
+                let other_half = i32x16::load_array_ref(simd, word) & -(column as i32 % 2);
+                (half | other_half).store_array(word);
+            }
+            squares.store_array(&mut panel[0]);
+            radii = [((errors * self.loosen).sqrt() + SPARE).to_array(); 2];
+            done = (extents * self.loosen).simd_lt((self.ball * self.ball) as f32).to_bitmask();
+            if done == (1 << PANEL) - 1 {
+                return radii;
+            }
+        } else {
+            panel.fill([0; PANEL]);
+            panel[0] = [EMPTY; PANEL];
+        }
+        for (lane, point) in points.chunks_exact(columns).enumerate() {
+            if done >> lane & 1 == 0 {
+                let radius = self.encode(simd, point, code);
+                (radii[0][lane], radii[1][lane]) = (radius.below, radius.above);
+                set_lane(panel, lane, code);
+            }
+        }
+        radii
+    }
+
     #[cold]
     fn encode_outlier(&self, point: &[f64], squares: &mut i32, coordinates: &mut [i16]) -> Radius {
         let offsets = point.iter().zip(&self.centre).map(|(x, centre)| x - centre);
@@ -292,9 +348,7 @@ pub(crate) struct Panels {
 impl Panels {
     /// At least `slots` empty slots.
     pub fn empty(quantiser: &Quantiser, slots: usize) -> Result<Self> {
-        let (slots, code_len) = (slots.next_multiple_of(PANEL), quantiser.code_len());
-        let words = Aligned::zeroed("the 16-bit copy of the table", slots, code_len)?;
-        let mut panels = Self { words, code_len };
+        let mut panels = Self::unfilled(quantiser, slots)?;
         panels.panels_mut().for_each(|panel| panel[0] = [EMPTY; PANEL]);
         Ok(panels)
     }
@@ -322,6 +376,18 @@ impl Panels {
     #[inline(always)]
     pub fn panel(&self, index: usize) -> &Panel {
         &self.words.as_chunks().0[index * self.code_len..][..self.code_len]
+    }
+
+    /// Slots that must all be filled before use, which saves a pass over them.
+    pub fn unfilled(quantiser: &Quantiser, slots: usize) -> Result<Self> {
+        let (slots, code_len) = (slots.next_multiple_of(PANEL), quantiser.code_len());
+        let words = Aligned::zeroed("the 16-bit copy of the table", slots, code_len)?;
+        Ok(Self { words, code_len })
+    }
+
+    /// Runs of `count` panels, for filling in parallel.
+    pub fn runs_mut(&mut self, count: usize) -> std::slice::ChunksMut<'_, [i32; PANEL]> {
+        self.words.as_chunks_mut().0.chunks_mut(count * self.code_len)
     }
 
     /// Every panel, for filling with [`set_lane`].
@@ -361,15 +427,19 @@ pub(crate) fn tile<S: Simd, const QUERIES: usize>(
     mut queries: [&[i32]; QUERIES],
     panel: &Panel,
 ) -> [i32x16<S>; QUERIES] {
-    let mut sums = [i32x16::load_array_ref(simd, &panel[0]); QUERIES];
-    for (sum, query) in sums.iter_mut().zip(&mut queries) {
-        *query = &query[..panel.len()];
-        *sum += query[0];
+    let (lengths, words) = panel.split_first().expect("a code has a length");
+    let mut sums = [i32x16::load_array_ref(simd, lengths); QUERIES];
+    for index in 0..QUERIES {
+        sums[index] += queries[index][0];
+        queries[index] = &queries[index][1..=words.len()];
     }
-    for word in 1..panel.len() {
-        let targets: i16x32<S> = i32x16::load_array_ref(simd, &panel[word]).bitcast();
+    for (word, targets) in words.iter().enumerate() {
+        let targets: i16x32<S> = i32x16::load_array_ref(simd, targets).bitcast();
         for index in 0..QUERIES {
-            let pair: i16x32<S> = i32x16::splat(simd, queries[index][word]).bitcast();
+            // SAFETY: each query was just cut to `words.len()`. The optimiser misses that for some
+            // of them, and the check then costs a fifth of the loop.
+            let pair = unsafe { *queries[index].get_unchecked(word) };
+            let pair: i16x32<S> = i32x16::splat(simd, pair).bitcast();
             sums[index] += targets.pairwise_dot_product(pair);
         }
     }
@@ -395,6 +465,17 @@ mod tests {
         panels.clear(1);
         panels.set(1, codes.code(1));
         panels.clear(2);
+        let (mut direct, mut code) = (vec![[7; PANEL]; codes.code_len], vec![0; codes.code_len]);
+        for (index, points) in cells.chunks(PANEL * columns).enumerate().skip(1) {
+            let [_, above] = dispatch!(job.level, simd => quantiser.encode_panel(simd, points, &mut direct, &mut code));
+            assert_eq!(direct, panels.panel(index));
+            assert!(
+                above
+                    .iter()
+                    .zip(&codes.above[index * PANEL..])
+                    .all(|(a, b)| a == b || (a - b).abs() < 1e-4)
+            );
+        }
         let mut gaps = Vec::new();
         for (x, panel) in (0..rows).flat_map(|x| (0..rows.div_ceil(PANEL)).map(move |p| (x, p))) {
             let squares: [i32; PANEL] =
