@@ -44,9 +44,7 @@ impl Search {
         }?;
         let job = job.sized(rows.work().saturating_mul(k + 16) / 16);
         match (layout, &prepared.across, &prepared.along) {
-            (Layout::Across, Some(across), _) => {
-                self.sweep(rows, quantiser, across, &codebook, job)
-            }
+            (Layout::Across, Some(across), _) => self.sweep(rows, across, &codebook, job),
             (Layout::Along, _, Some(codes)) => self.skip(rows, quantiser, codes, &codebook, job),
             _ => unreachable!("the caller has encoded the rows"),
         }?;
@@ -54,17 +52,11 @@ impl Search {
         Ok(())
     }
 
-    fn sweep(
-        &mut self,
-        rows: &Rows,
-        quantiser: &Quantiser,
-        across: &Across,
-        codebook: &Codebook,
-        job: Job,
-    ) -> Result<()> {
-        let size = rows_per_task(codebook, PANEL);
+    fn sweep(&mut self, rows: &Rows, across: &Across, codebook: &Codebook, job: Job) -> Result<()> {
+        let share = rows.len.div_ceil(2 * job.threads()).max(512).next_multiple_of(PANEL);
+        let size = rows_per_task(codebook, PANEL).min(share);
         let tasks = blocks(rows.len, size).zip(self.labels.chunks_mut(size));
-        let new_sweep = || Ok(Sweep::new(rows, quantiser, codebook));
+        let new_sweep = || Sweep::new(rows, codebook);
         job.for_each_with(tasks, new_sweep, |sweep, (block, labels)| {
             dispatch!(job.level, simd => {
                 for (index, labels) in (block.start / PANEL..).zip(labels.chunks_mut(PANEL)) {
@@ -152,12 +144,7 @@ pub(super) fn assign_once(
     let job = job.sized(rows.work().saturating_mul(codebook.k + 16) / 8);
     let new_state = || {
         let panel = Aligned::zeroed("a panel of rows", PANEL, quantiser.code_len())?;
-        Ok((
-            Encoder::new(quantiser, rows),
-            Sweep::new(rows, quantiser, codebook),
-            panel,
-            rows.buffer(),
-        ))
+        Ok((Encoder::new(quantiser, rows), Sweep::new(rows, codebook)?, panel, rows.buffer()))
     };
     job.begin("nearest centres", rows.len);
     job.for_each_with(tasks, new_state, |(encoder, sweep, panel, buffer), ((block, labels), distances)| {

@@ -369,10 +369,9 @@ impl<'a> Rows<'a> {
 #[inline(always)]
 pub(super) fn prefetch<T>(cells: &[T]) {
     #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of_val(cells).min(512) + 63).step_by(64) {
+    for offset in (0..size_of_val(cells).min(1024) + cells.as_ptr().addr() % 64).step_by(64) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        let address =
-            cells.as_ptr().cast::<i8>().wrapping_add(offset.min(size_of_val(cells).max(1) - 1));
+        let address = cells.as_ptr().cast::<i8>().wrapping_add(offset);
         // SAFETY: every x86-64 processor has the instruction, and it never faults.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
     }

@@ -3,6 +3,8 @@
 //! A sum is an unevaluated pair `high + low` that holds about 106 bits, so adding a row and taking
 //! it out again leaves no trace in a 53-bit mean.
 
+use std::borrow::Cow;
+
 use fearless_simd::{dispatch, prelude::*, u32x16};
 
 use super::bits::{bits, ones};
@@ -95,7 +97,7 @@ impl Sums {
                 let shares = cells.chunks_mut(share * width).zip(tallies.chunks_mut(share));
                 let job = job.sized(4 * moves.len() * rows.row_work());
                 job.for_each(shares.enumerate(), |(index, (cells, tallies))| {
-                    dispatch!(job.level, _ => apply(rows, moves, index * share, cells, tallies, job))
+                    dispatch!(job.level, _ => apply(rows, moves, (index * share, share == k), cells, tallies, job))
                 })?;
             }
             Ok(())
@@ -205,24 +207,26 @@ fn find_moves<S: Simd>(
 fn apply(
     rows: &Rows,
     moves: &[Move],
-    first: usize,
+    (first, has_all): (usize, bool),
     cells: &mut [f64],
     tallies: &mut [Tally],
     job: Job,
 ) -> Result<()> {
     let (columns, mut buffer) = (rows.columns, rows.buffer());
     let is_ours = |label: u32| (label as usize).wrapping_sub(first) < tallies.len();
-    let moves: Vec<&Move> =
-        moves.iter().filter(|next| is_ours(next.from) | is_ours(next.to)).collect();
+    let mut moves = Cow::Borrowed(moves);
+    if !has_all {
+        moves.to_mut().retain(|next| is_ours(next.from) | is_ours(next.to));
+    }
     let ahead = rows.prefetch_distance();
-    for (index, &&Move { row, from, to }) in moves.iter().enumerate() {
+    for (index, &Move { row, from, to }) in moves.iter().enumerate() {
+        job.check()?;
         if let Some(later) = moves.get(index + ahead) {
             rows.prefetch(later.row);
         }
         for (label, leaves) in [(from, true), (to, false)] {
             let cluster = (label as usize).wrapping_sub(first);
             let Some(tally) = tallies.get_mut(cluster) else { continue };
-            job.check()?;
             let sum = &mut cells[cluster * 2 * columns..][..2 * columns];
             let (point, mut weight) = (rows.stored(row, &mut buffer), rows.weight(row));
             if leaves && tally.rows == 1 {
@@ -231,10 +235,14 @@ fn apply(
                 continue;
             }
             if leaves {
-                let largest =
-                    point.iter().fold(0, |most, cell| most.max(cell.abs().to_bits() >> 32));
-                tally.largest_departed =
-                    tally.largest_departed.max(weight * f64::from_bits(largest << 32));
+                // The bits of a magnitude rank as it does, and the top ones are close enough.
+                let top_bits = point
+                    .iter()
+                    .fold(0, |most, cell| most.max((cell.abs().to_bits() >> 32) as u32));
+                let departed = weight * f64::from_bits(u64::from(top_bits) << 32);
+                if departed > tally.largest_departed {
+                    tally.largest_departed = departed;
+                }
                 weight = -weight;
             }
             (tally.rows, tally.changed) =

@@ -6,9 +6,12 @@
 use fearless_simd::{f32x16, i32x16, prelude::*};
 
 use super::bits::{bits, ones};
-use super::codebook::Codebook;
+use super::codebook::{Codebook, GROW};
+use super::exact;
 use super::rows::Rows;
-use crate::search::screen::{PANEL, Panel, Quantiser, tile};
+use crate::Result;
+use crate::memory::Aligned;
+use crate::search::screen::{PANEL, Panel, tile};
 
 const QUERIES: usize = 4;
 /// A key is a squared distance between codes, with its low bits replaced by the centre's place in a
@@ -18,28 +21,28 @@ const BATCH: usize = 256;
 /// One thread's pass.
 pub(super) struct Sweep<'a> {
     rows: &'a Rows<'a>,
-    quantiser: &'a Quantiser,
     /// Its slots are in the centres' order.
     codebook: &'a Codebook,
-    /// The rows that the screen has left open, each with an upper bound on its least distance.
-    undecided: Vec<(usize, f32)>,
+    /// The last panel's squared distances between codes, by centre.
+    squares: Aligned<i32>,
+    /// The rows that the screen has left open, with each centre that may be the nearest.
+    undecided: Vec<(usize, usize)>,
     candidates: Vec<(usize, f64)>,
     buffer: Vec<f64>,
-    code: Vec<i32>,
 }
 
 impl<'a> Sweep<'a> {
-    pub fn new(rows: &'a Rows<'a>, quantiser: &'a Quantiser, codebook: &'a Codebook) -> Self {
-        let (buffer, code) = (rows.buffer(), vec![0; quantiser.code_len()]);
-        Self {
+    pub fn new(rows: &'a Rows<'a>, codebook: &'a Codebook) -> Result<Self> {
+        let squares =
+            Aligned::zeroed("a panel's distances", codebook.k.next_multiple_of(QUERIES), PANEL)?;
+        Ok(Self {
             rows,
-            quantiser,
             codebook,
+            squares,
             undecided: Vec::new(),
             candidates: Vec::new(),
-            buffer,
-            code,
-        }
+            buffer: rows.buffer(),
+        })
     }
 
     /// Labels the rows of one panel, but for those that must wait for [`settle`](Self::settle).
@@ -56,11 +59,14 @@ impl<'a> Sweep<'a> {
         let place_bits = codebook.k.next_power_of_two().clamp(QUERIES, BATCH) as i32 - 1;
         let mut best = i32x16::splat(simd, i32::MAX);
         let (mut runner_up, mut best_batch) = (best, i32x16::splat(simd, 0));
-        for batch in (0..codebook.k).step_by(BATCH) {
+        let all_squares = self.squares.as_chunks_mut::<PANEL>().0;
+        for (batch, kept) in (0..).step_by(BATCH).zip(all_squares.chunks_mut(BATCH)) {
             let best_before = best;
             let mut place = i32x16::splat(simd, 0);
-            for first in (batch..codebook.k.min(batch + BATCH)).step_by(QUERIES) {
-                for squares in tile(simd, codebook.codes::<QUERIES>(first), panel) {
+            for (index, kept) in kept.as_chunks_mut::<QUERIES>().0.iter_mut().enumerate() {
+                let squares = tile(simd, codebook.codes::<QUERIES>(batch + index * QUERIES), panel);
+                for (squares, kept) in squares.into_iter().zip(kept) {
+                    squares.store_array(kept);
                     let keys = (squares & !place_bits) | place;
                     runner_up = runner_up.min(best.max(keys));
                     best = best.min(keys);
@@ -83,25 +89,28 @@ impl<'a> Sweep<'a> {
         let open = !bits(lower.simd_gt(upper)) & u16::MAX >> (PANEL - labels.len());
         for lane in ones(open.into()) {
             self.rows.prefetch(first_row + lane);
-            self.undecided.push((first_row + lane, upper[lane]));
+            let limit = ((upper[lane] + radii[lane]) * GROW).powi(2);
+            for (centre, squares) in all_squares[..codebook.k].iter().enumerate() {
+                if squares[lane] as f32 <= limit {
+                    self.undecided.push((first_row + lane, centre));
+                }
+            }
         }
     }
 
     /// Labels the undecided rows in `f64`. `labels` starts at `first_row`.
     #[inline(always)]
     pub fn settle<S: Simd>(&mut self, simd: S, first_row: usize, labels: &mut [u32]) {
-        for (row, upper) in self.undecided.drain(..) {
+        for pairs in self.undecided.chunk_by(|a, b| a.0 == b.0) {
+            let (row, _) = pairs[0];
             let point = self.rows.stored(row, &mut self.buffer);
-            let below = self.quantiser.encode(simd, point, &mut self.code).below;
             self.candidates.clear();
-            self.codebook.shortlist(
-                simd,
-                0,
-                (point, &self.code, below),
-                upper,
-                &mut self.candidates,
-            );
+            for &(_, centre) in pairs {
+                self.candidates
+                    .push((centre, exact::distance(simd, point, self.codebook.point(centre))));
+            }
             labels[row - first_row] = self.codebook.pick(point, &self.candidates) as u32;
         }
+        self.undecided.clear();
     }
 }
