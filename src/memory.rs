@@ -1,4 +1,4 @@
-//! Allocation that fails with an error, for anything that grows faster than the input's row count.
+//! Allocation that fails with an error, where a plain `Vec` would abort the process.
 
 use std::ops::{Deref, DerefMut};
 
@@ -40,6 +40,23 @@ pub(crate) fn zeroed<T: Zeroable>(
     let buffer = rows.checked_mul(columns).and_then(|len| bytemuck::try_zeroed_vec(len).ok());
     let mut buffer = buffer.ok_or_else(|| out_of_memory(what, bytes, None))?;
     advise_huge_pages(&mut buffer);
+    Ok(buffer)
+}
+
+/// An empty vector with room for `len` items, on huge pages if large.
+pub(crate) fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
+    let (what, bytes) = ("the job's working memory", len as u128 * size_of::<T>() as u128);
+    ensure_free(what, bytes)?;
+    let mut buffer = Vec::new();
+    buffer.try_reserve_exact(len).map_err(|_| out_of_memory(what, bytes, None))?;
+    advise_huge_pages(buffer.spare_capacity_mut());
+    Ok(buffer)
+}
+
+/// Collects into a vector from [`with_capacity`].
+pub(crate) fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut buffer = with_capacity(items.len())?;
+    buffer.extend(items);
     Ok(buffer)
 }
 

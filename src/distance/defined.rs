@@ -1,8 +1,10 @@
 //! Names the row or column that leaves distances undefined, for callers that cannot use a NaN.
 
 use super::Metric;
+use super::kernels::Kernel;
 use super::points::Points;
 use crate::job::Job;
+use crate::matrix::blocks;
 use crate::{Error, Matrix, Result};
 
 impl Points {
@@ -16,22 +18,45 @@ impl Points {
 
     /// Names the first row, of a finite table, from which no distance can be taken.
     pub fn ensure_rows_defined(&self, metric: &Metric) -> Result<()> {
-        let reason = match metric.split_weights().0 {
-            Metric::Cosine => {
-                "is all zeros, so it has no direction and its cosine distances are undefined; \
-                 drop it or use another metric"
-            }
-            Metric::Correlation | Metric::Spearman | Metric::Kendall => {
-                "is constant, so its correlations are undefined; drop it or use another metric"
-            }
-            Metric::JensenShannon => {
-                "is all zeros or has a negative value, so it is not a distribution; \
-                 drop it or use another metric"
-            }
-            _ => return Ok(()),
-        };
+        let Some(reason) = undefined_row(metric) else { return Ok(()) };
         let row = self.norms.iter().position(|norm| !norm.is_finite());
         row.map_or(Ok(()), |row| Err(Error::InvalidRow { row, reason }))
+    }
+}
+
+/// Like [`Points::ensure_rows_defined`], without keeping the prepared rows.
+pub(crate) fn ensure_rows_defined(
+    table: Matrix,
+    metric: &Metric,
+    kernel: &dyn Kernel,
+    job: Job,
+) -> Result<()> {
+    let Some(reason) = undefined_row(metric) else { return Ok(()) };
+    job.sized(table.rows() * kernel.preparation_cost()).for_each(blocks(table.rows(), 64), |rows| {
+        let (mut cells, mut features) = (vec![0.0; table.columns()], vec![0.0; kernel.features()]);
+        let row = rows.into_iter().find(|&row| {
+            table.row(row).copy_to(&mut cells);
+            !kernel.prepare(&mut cells, &mut features, job.level).is_finite()
+        });
+        row.map_or(Ok(()), |row| Err(Error::InvalidRow { row, reason }))
+    })
+}
+
+/// What it means under `metric`, if anything, that a finite row's norm is not finite.
+fn undefined_row(metric: &Metric) -> Option<&'static str> {
+    match metric.split_weights().0 {
+        Metric::Cosine => Some(
+            "is all zeros, so it has no direction and its cosine distances are undefined; \
+             drop it or use another metric",
+        ),
+        Metric::Correlation | Metric::Spearman | Metric::Kendall => {
+            Some("is constant, so its correlations are undefined; drop it or use another metric")
+        }
+        Metric::JensenShannon => Some(
+            "is all zeros or has a negative value, so it is not a distribution; \
+             drop it or use another metric",
+        ),
+        _ => None,
     }
 }
 

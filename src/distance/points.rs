@@ -39,10 +39,30 @@ impl Points {
     }
 
     pub fn prepare(table: Matrix, kernel: Arc<dyn Kernel>, job: Job) -> Result<Self> {
+        Self::prepare_from(table, table.rows(), &|row| row, kernel, job)
+    }
+
+    /// Prepares only the given rows, in the given order.
+    pub fn prepare_rows(
+        table: Matrix,
+        rows: &[u32],
+        kernel: Arc<dyn Kernel>,
+        job: Job,
+    ) -> Result<Self> {
+        Self::prepare_from(table, rows.len(), &|point| rows[point] as usize, kernel, job)
+    }
+
+    fn prepare_from(
+        table: Matrix,
+        count: usize,
+        row_of: &(dyn Fn(usize) -> usize + Sync),
+        kernel: Arc<dyn Kernel>,
+        job: Job,
+    ) -> Result<Self> {
         let cost = table.columns() + kernel.preparation_cost();
-        Self::build(table.rows(), kernel.clone(), cost, job, &|row, cells, features| {
+        Self::build(count, kernel.clone(), cost, job, &|point, cells, features| {
             cells.resize(table.columns(), 0.0);
-            dispatch!(job.level, _ => table.row(row).copy_to(cells));
+            dispatch!(job.level, _ => table.row(row_of(point)).copy_to(cells));
             kernel.prepare(cells, features, job.level)
         })
     }

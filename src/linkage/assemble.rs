@@ -2,10 +2,10 @@
 
 use crate::job::Job;
 use crate::tree::{Dendrogram, Merge};
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// The union of the clusters that hold two rows.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
 pub(super) struct Join {
     pub rows: [u32; 2],
     pub height: f64,
@@ -27,20 +27,43 @@ impl Join {
     }
 }
 
+/// Refuses a distance that is NaN or infinite.
+#[inline(always)]
+pub(super) fn ensure_usable(first: usize, second: usize, value: f64) -> Result<()> {
+    let reason = "the distances must contain only finite values";
+    if value.is_finite() {
+        Ok(())
+    } else {
+        Err(Error::InvalidDistance { first, second, value, reason })
+    }
+}
+
 /// Sorts by height. Equal heights keep their order.
-pub(super) fn sort_by_height(joins: &mut Vec<Join>, job: Job) {
-    // Adding zero turns -0 into 0, which `total_cmp` would tell apart.
-    let mut keys: Vec<(f64, usize)> = joins.iter().map(|join| join.height + 0.0).zip(0..).collect();
-    job.sort(&mut keys, |a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    *joins = keys.iter().map(|&(_, index)| joins[index]).collect();
+pub(super) fn sort_by_height(joins: &mut Vec<Join>, job: Job) -> Result<()> {
+    // Integers that sort as the heights do. Adding zero turns -0 into 0.
+    let rank = |join: &Join| (join.height + 0.0).to_bits() as i64;
+    let rank = |join| if rank(join) < 0 { rank(join) ^ i64::MAX } else { rank(join) };
+    let mut keys =
+        memory::collect(joins.iter().map(rank).enumerate().map(|(index, rank)| (rank, index)))?;
+    job.sort(&mut keys, Ord::cmp);
+    let mut sorted = memory::zeroed("the tree", joins.len(), 1)?;
+    job.sized(keys.len() * 20).for_each(
+        sorted.chunks_mut(1 << 14).zip(keys.chunks(1 << 14)),
+        |(sorted, keys)| {
+            sorted.iter_mut().zip(keys).for_each(|(join, &(_, index))| *join = joins[index]);
+            Ok(())
+        },
+    )?;
+    *joins = sorted;
+    Ok(())
 }
 
 /// The tree in which the joins happen in the given order.
 pub(super) fn dendrogram(joins: &[Join], job: Job) -> Result<Dendrogram> {
     let leaves = joins.len() + 1;
     let mut sets = DisjointSets::new(leaves);
-    let mut clusters: Vec<(u32, u32)> = (0..leaves as u32).map(|leaf| (leaf, 1)).collect();
-    let mut merges = Vec::with_capacity(joins.len());
+    let mut clusters = memory::collect((0..leaves as u32).map(|leaf| (leaf, 1u32)))?;
+    let mut merges = memory::with_capacity(joins.len())?;
     for (step, join) in joins.iter().enumerate() {
         job.check()?;
         let [mut small, mut large] = join.ensure_finite()?.rows.map(|row| sets.find(row));
@@ -78,6 +101,17 @@ impl DisjointSets {
             self.parents[item as usize] = grandparent;
             item = grandparent;
         }
+    }
+
+    /// Each item's set, counting from 0, and the number of sets. Parents must precede children.
+    pub fn into_numbers(mut self) -> (Vec<u32>, usize) {
+        let mut sets = 0;
+        for item in 0..self.parents.len() {
+            let parent = self.parents[item] as usize;
+            self.parents[item] = if parent == item { sets } else { self.parents[parent] };
+            sets += u32::from(parent == item);
+        }
+        (self.parents, sets as usize)
     }
 
     /// Puts the set whose root is `root` under `parent`.

@@ -53,6 +53,12 @@ impl Method {
         matches!(self, Self::Centroid | Self::Median | Self::Ward)
     }
 
+    /// The part that a cluster of size `own` has in its union with one of size `other`.
+    #[inline(always)]
+    pub(super) fn share(self, other: f64, own: f64) -> f64 {
+        if matches!(self, Self::Weighted | Self::Median) { 0.5 } else { own / (own + other) }
+    }
+
     /// Whether a union is never nearer to a cluster than both its halves were, in any merge order.
     pub(super) fn is_reducible(self) -> bool {
         matches!(self, Self::Single | Self::Complete | Self::Average | Self::Weighted | Self::Ward)
@@ -75,15 +81,14 @@ pub struct Options<'a> {
     pub squared: bool,
     /// See [`weights`](Self::weights()).
     pub weights: Option<&'a [f64]>,
-    /// For tests: overrides the planner, where that engine can do the job.
     #[doc(hidden)]
-    pub engine: Option<super::Engine>,
+    pub forced: Option<super::Forced>,
 }
 
 impl<'a> Options<'a> {
     /// The method with SciPy's meaning, and every row a cluster of one.
     pub fn new(method: Method) -> Self {
-        Self { method, squared: false, weights: None, engine: None }
+        Self { method, squared: false, weights: None, forced: None }
     }
 
     /// Makes Ward, centroid and median take the distances to be squares already, and update them
@@ -101,7 +106,7 @@ impl<'a> Options<'a> {
         Self { weights: Some(weights), ..self }
     }
 
-    pub(super) fn validate(&self, rows: usize) -> Result<()> {
+    pub(crate) fn validate(&self, rows: usize) -> Result<()> {
         if rows >= 1 << 31 {
             return Err(Error::argument("table", "a tree can have at most 2,147,483,647 leaves"));
         }
@@ -130,7 +135,7 @@ impl<'a> Options<'a> {
         row.map_or(Ok(()), |row| Err(Error::InvalidRow { row, reason }))
     }
 
-    pub(super) fn weight(&self, row: usize) -> f64 {
+    pub(crate) fn weight(&self, row: usize) -> f64 {
         self.weights.map_or(1.0, |weights| weights[row])
     }
 }
@@ -179,6 +184,6 @@ impl FromStr for Options<'_> {
 
 /// The number of pairs in a cluster of this size.
 #[inline(always)]
-pub(super) fn pairs(size: f64) -> f64 {
+pub(crate) fn pairs(size: f64) -> f64 {
     size * (size - 1.0) * 0.5
 }

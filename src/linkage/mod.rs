@@ -1,14 +1,24 @@
 //! Agglomerative clustering.
 
 mod assemble;
+mod closest;
+mod duplicates;
+mod forests;
 mod heap;
-mod method;
+mod members;
+pub(crate) mod method;
+mod observations;
 mod planner;
+mod rounds;
+mod space;
+mod spanning;
 mod stored;
+mod summaries;
+mod ties;
 
 pub use method::{Method, Options};
 #[doc(hidden)]
-pub use planner::Engine;
+pub use planner::{Engine, Forced};
 
 use crate::distance::{Condensed, Metric};
 use crate::job::Job;
@@ -72,7 +82,7 @@ pub(crate) fn of_table(
     job: Job,
 ) -> Result<Dendrogram> {
     options.validate(table.rows())?;
-    assemble::dendrogram(&planner::joins(table, metric, options, job)?, job)
+    assemble::dendrogram(&observations::joins(table, metric, options, job)?, job)
 }
 
 pub(crate) fn of_condensed(distances: Condensed, options: Options, job: Job) -> Result<Dendrogram> {

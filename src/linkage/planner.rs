@@ -1,25 +1,80 @@
-//! Picks the engine for a table.
+//! Picks the engine for a table, from its rule, metric and shape alone.
 
-use super::assemble::Join;
-use super::{Options, stored};
-use crate::distance::points::Points;
-use crate::distance::{Metric, pairwise};
-use crate::job::Job;
-use crate::{Matrix, Result};
+use super::space::Geometry;
+use super::{Method, Options};
+use crate::distance::Metric;
+use crate::search::kdtree::MOST_COLUMNS;
+
+/// Up to this many rows, ties are broken as SciPy breaks them, from stored distances if need be.
+pub(super) const MOST_ROWS_FOR_SCIPYS_TIES: usize = 20_000;
 
 /// A way to build the tree. All give the same one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     /// From the matrix of all distances.
     Stored,
+    /// By searching a kd-tree.
+    KdTree,
+    /// By searching 16-bit codes.
+    Screen,
+    /// By passes over the tiles of all distances.
+    Passes,
 }
 
-pub(super) fn joins(
-    table: Matrix,
-    metric: &Metric,
-    options: Options,
-    job: Job,
-) -> Result<Vec<Join>> {
-    let distances = pairwise::condensed(&Points::checked(table, metric, job)?, job)?;
-    stored::joins_of_rows(distances, options, job)
+/// For tests: makes a small table take the path of a large one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Forced {
+    /// Used wherever it can do the job.
+    pub engine: Engine,
+    /// Whether to break ties as for a table too large to keep SciPy's.
+    pub as_if_large: bool,
+}
+
+pub(super) fn choose(rows: usize, columns: usize, metric: &Metric, options: Options) -> Engine {
+    let can = |engine| can_run(engine, columns, metric, options);
+    if let Some(forced) = options.forced {
+        return if can(forced.engine) { forced.engine } else { Engine::Stored };
+    }
+    // A kd-tree prunes while there are many more rows than corners to a box.
+    let tree_prunes = rows >> columns.min(32) >= 40 || columns <= 4;
+    let by_members = !matches!(options.method, Method::Single) && !can(Engine::Screen);
+    match () {
+        _ if can(Engine::KdTree) && tree_prunes && rows >= if by_members { 2500 } else { 400 } => {
+            Engine::KdTree
+        }
+        _ if can(Engine::Screen) && rows >= 1500 => Engine::Screen,
+        _ if can(Engine::Passes)
+            && rows > if by_members { MOST_ROWS_FOR_SCIPYS_TIES } else { 2500 } =>
+        {
+            Engine::Passes
+        }
+        _ => Engine::Stored,
+    }
+}
+
+fn can_run(engine: Engine, columns: usize, metric: &Metric, options: Options) -> bool {
+    let (method, geometry) = (options.method, Geometry::of(metric));
+    let by_members = matches!(method, Method::Complete | Method::Average | Method::Weighted);
+    match (engine, geometry) {
+        (Engine::Stored, _) => true,
+        (Engine::Passes, _) => method == Method::Single || by_members,
+        (_, None) => false,
+        (Engine::Screen, Some(geometry)) => {
+            has_summaries(geometry, options) || (method == Method::Single && geometry.p() == 2.0)
+        }
+        (Engine::KdTree, Some(geometry)) => {
+            let summarised = has_summaries(geometry, options) && method != Method::Within;
+            columns <= MOST_COLUMNS && (summarised || by_members || method == Method::Single)
+        }
+    }
+}
+
+/// Whether the rule's distances follow from clusters' means and spreads.
+pub(super) fn has_summaries(geometry: Geometry, options: Options) -> bool {
+    let is_square = matches!(geometry, Geometry::Squared | Geometry::Angle);
+    match options.method {
+        Method::Average | Method::Weighted | Method::Within => is_square,
+        method if method.is_geometric() && options.squared => is_square,
+        method => method.is_geometric() && geometry == Geometry::EUCLIDEAN,
+    }
 }

@@ -8,7 +8,7 @@ use super::arrays::{Floats, slice, table};
 use super::distance::{PyMetric, distance_work};
 use super::runtime::run;
 use crate::distance::Condensed;
-use crate::linkage::{self, Engine, Method, Options};
+use crate::linkage::{self, Engine, Forced, Method, Options};
 use crate::tree::Dendrogram;
 
 /// A linkage method with its options, other than weights.
@@ -18,8 +18,14 @@ pub(super) struct PyMethod(pub Options<'static>);
 #[pymethods]
 impl PyMethod {
     #[new]
-    #[pyo3(signature = (name, *, beta=None, squared=false, engine=None))]
-    fn new(name: &str, beta: Option<f64>, squared: bool, engine: Option<&str>) -> PyResult<Self> {
+    #[pyo3(signature = (name, *, beta=None, squared=false, engine=None, as_if_large=false))]
+    fn new(
+        name: &str,
+        beta: Option<f64>,
+        squared: bool,
+        engine: Option<&str>,
+        as_if_large: bool,
+    ) -> PyResult<Self> {
         let mut options: Options = name.parse()?;
         match (&mut options.method, beta) {
             (Method::Flexible { beta }, Some(given)) => *beta = given,
@@ -29,11 +35,15 @@ impl PyMethod {
             _ => {}
         }
         options.squared |= squared;
-        options.engine = match engine {
+        let engine = match engine {
             None => None,
             Some("stored") => Some(Engine::Stored),
+            Some("kd-tree") => Some(Engine::KdTree),
+            Some("screen") => Some(Engine::Screen),
+            Some("passes") => Some(Engine::Passes),
             Some(other) => return Err(PyValueError::new_err(format!("unknown engine {other}"))),
         };
+        options.forced = engine.map(|engine| Forced { engine, as_if_large });
         Ok(Self(options))
     }
 

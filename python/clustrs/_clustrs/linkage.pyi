@@ -17,6 +17,7 @@ class Method:
         beta: float | None = None,
         squared: bool = False,
         engine: str | None = None,
+        as_if_large: bool = False,
     ) -> Self: ...
     @property
     def name(self) -> str: ...

@@ -6,10 +6,12 @@ mod update;
 
 use fearless_simd::dispatch;
 
-use self::rows::Rows;
+use self::rows::{Input, Rows};
 use self::update::Update;
 use super::assemble::{Join, sort_by_height};
+use super::members::Groups;
 use super::method::pairs;
+use super::ties::Ties;
 use super::{Method, Options};
 use crate::distance::kernels::Extent;
 use crate::distance::{Cell, Condensed};
@@ -22,6 +24,16 @@ const COLUMNS_PER_MEMBER: usize = 1024;
 
 /// The joins, in the order of the tree's rows.
 pub(super) fn joins(distances: Condensed, options: Options, job: Job) -> Result<Vec<Join>> {
+    joins_watching(distances, options, &Ties::new(None), job)
+}
+
+/// Like [`joins`], and tells `ties` of the chain's close decisions.
+pub(super) fn joins_watching(
+    distances: Condensed,
+    options: Options,
+    ties: &Ties,
+    job: Job,
+) -> Result<Vec<Join>> {
     let count = distances.rows();
     let update = Update::new(options, survey(distances, options.method, job)?);
     let candidates = match options.method.is_reducible() {
@@ -29,20 +41,46 @@ pub(super) fn joins(distances: Condensed, options: Options, job: Job) -> Result<
         false => orders::first_candidates(distances, job)?,
     };
     job.begin("merges", count - 1);
-    let mut slabs = rows::slabs(count);
+    let mut slabs = rows::slabs(count, count / 2);
     let mut joins = job.with_team(count / COLUMNS_PER_MEMBER, |team, job| {
-        let rows = &mut Rows::new(distances, options, update, &mut slabs, team, job);
+        let rows = &mut Rows::new(Input::Stored(distances), options, update, &mut slabs, team, job);
         match options.method {
             _ if count == 1 => Ok(Vec::new()),
             Method::Single => orders::prim(rows),
-            method if method.is_reducible() => orders::chain(rows),
+            method if method.is_reducible() => orders::chain(rows, count - 1, count, ties),
             _ => orders::closest_first(rows, candidates),
         }
     })?;
     if options.method.is_reducible() {
-        sort_by_height(&mut joins, job);
+        sort_by_height(&mut joins, job)?;
     }
     Ok(joins)
+}
+
+/// Up to `merges` joins of the chain, with each group's distances computed when it is first met.
+///
+/// It stops early once the live unions' rows hold `cells` distances.
+pub(super) fn chain_on_demand(
+    groups: &Groups,
+    merges: usize,
+    cells: usize,
+    job: Job,
+) -> Result<Vec<Join>> {
+    let (count, options) = (groups.len(), Options::new(groups.method).weights(&groups.sizes));
+    let most_unions = (cells / count).max(4);
+    job.begin("merges", merges);
+    let mut slabs = rows::slabs(count, most_unions);
+    job.with_team(count / COLUMNS_PER_MEMBER, |team, job| {
+        let rows = &mut Rows::new(
+            Input::Computed(groups),
+            options,
+            Update::new(options, false),
+            &mut slabs,
+            team,
+            job,
+        );
+        orders::chain(rows, merges, most_unions, &Ties::new(None))
+    })
 }
 
 /// Like [`joins`], from the distances between rows that each stand for `weight` equal rows.

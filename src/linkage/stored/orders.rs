@@ -7,6 +7,7 @@ use crate::distance::Condensed;
 use crate::job::Job;
 use crate::linkage::assemble::{DisjointSets, Join};
 use crate::linkage::heap::Heap;
+use crate::linkage::ties::Ties;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::{Error, Real, Result};
 
@@ -22,13 +23,19 @@ pub(super) fn prim(rows: &mut Rows) -> Result<Vec<Join>> {
     Ok(joins)
 }
 
-/// Reducible rules, by the nearest-neighbour chain.
-pub(super) fn chain(rows: &mut Rows) -> Result<Vec<Join>> {
+/// Reducible rules, by the nearest-neighbour chain: `merges` joins, or fewer if `most_unions` come
+/// to be live at once. In each join the first slot names the union.
+pub(super) fn chain(
+    rows: &mut Rows,
+    merges: usize,
+    most_unions: usize,
+    ties: &Ties,
+) -> Result<Vec<Join>> {
     let mut joins = Vec::with_capacity(rows.count());
     let mut chain: Vec<usize> = Vec::new();
     let mut lowest = 0;
     let mut newest = (usize::MAX, Nearest::NONE);
-    while joins.len() + 1 < rows.count() {
+    while joins.len() < merges && rows.unions() < most_unions {
         while !rows.is_live(lowest) {
             lowest += 1;
         }
@@ -45,7 +52,14 @@ pub(super) fn chain(rows: &mut Rows) -> Result<Vec<Join>> {
         {
             Some((previous, gap)) if gap <= nearest.distance => {
                 let (x, y) = (top.min(previous), top.max(previous));
-                joins.push(Join::new(x, y, gap));
+                if ties.is_watching() {
+                    let others = (0..rows.count())
+                        .filter(|&slot| slot != x && slot != y && rows.is_live(slot));
+                    let rivals =
+                        others.map(|slot| rows.distance(x, slot).min(rows.distance(y, slot)));
+                    ties.note(ties.are_close(gap, rivals.fold(f64::INFINITY, f64::min)));
+                }
+                joins.push(Join::new(y, x, gap));
                 newest = (y, rows.merge(x, y, gap, 0, &[])?);
                 chain.truncate(chain.len() - 2);
             }

@@ -17,6 +17,7 @@ use crate::distance::condensed::pair_index;
 use crate::distance::tile::Lanes;
 use crate::job::{Job, Scatter, Team};
 use crate::linkage::Options;
+use crate::linkage::members::{Groups, Scratch};
 use crate::matrix::{blocks, widen, with_slice};
 use crate::memory::Aligned;
 use crate::{Real, Result};
@@ -24,14 +25,14 @@ use crate::{Real, Result};
 const STRIPE: usize = 512;
 /// Rows are padded to a multiple of this, so that no scan has a tail.
 const PADDING: usize = 16;
-/// At most half of the rows are ever live unions, and a few singles hold rows besides.
+/// Besides the live unions, so many singles hold rows.
 pub(super) const MOST_SINGLE_ROWS: usize = 32;
 
 /// Room for rows, allocated one slab at a time since most trees need few.
 pub(super) type Slabs = Vec<Option<Aligned<f64>>>;
 
-pub(super) fn slabs(count: usize) -> Slabs {
-    (0..(count / 2 + MOST_SINGLE_ROWS + 4).div_ceil(rows_per_slab(count))).map(|_| None).collect()
+pub(super) fn slabs(count: usize, most_unions: usize) -> Slabs {
+    (0..(most_unions + MOST_SINGLE_ROWS + 4).div_ceil(rows_per_slab(count))).map(|_| None).collect()
 }
 
 fn rows_per_slab(count: usize) -> usize {
@@ -52,6 +53,23 @@ impl Nearest {
     }
 }
 
+/// The distances between the singles.
+#[derive(Clone, Copy)]
+pub(super) enum Input<'a> {
+    Stored(Condensed<'a>),
+    /// Each "single" is then a group of points. Only the chain may use this.
+    Computed(&'a Groups),
+}
+
+impl Input<'_> {
+    fn count(self) -> usize {
+        match self {
+            Self::Stored(distances) => distances.rows(),
+            Self::Computed(groups) => groups.len(),
+        }
+    }
+}
+
 pub(super) struct Rows<'a, 't> {
     state: State<'a>,
     shares: Vec<Share>,
@@ -61,13 +79,13 @@ pub(super) struct Rows<'a, 't> {
     spare: Vec<&'a mut [f64]>,
     slabs: std::slice::IterMut<'a, Option<Aligned<f64>>>,
     team: &'a mut Team<'t>,
-    pub job: Job<'a>,
 }
 
 /// What the whole team reads during a step.
 struct State<'a> {
-    input: Condensed<'a>,
+    input: Input<'a>,
     update: Update,
+    job: Job<'a>,
     /// Empty for a slot without a row, and for the rows that the current step writes.
     rows: Vec<&'a mut [f64]>,
     /// The number of the merge that formed each cluster, or 0 for a single.
@@ -86,6 +104,7 @@ struct Share {
     unions: Vec<(u32, u32)>,
     nearest: Nearest,
     undercut: Vec<u32>,
+    scratch: Scratch,
 }
 
 /// A row that the current step writes. `stamp` is `None` if it holds nothing yet.
@@ -97,14 +116,14 @@ struct Open<'s> {
 
 impl<'a, 't> Rows<'a, 't> {
     pub fn new(
-        input: Condensed<'a>,
+        input: Input<'a>,
         options: Options,
         update: Update,
         slabs: &'a mut Slabs,
         team: &'a mut Team<'t>,
         job: Job<'a>,
     ) -> Self {
-        let (count, width) = (input.rows(), input.rows().next_multiple_of(PADDING));
+        let (count, width) = (input.count(), input.count().next_multiple_of(PADDING));
         let share = |member| {
             let stripes: Vec<_> = blocks(width, STRIPE).skip(member).step_by(team.size()).collect();
             let slots = stripes.iter().cloned().flatten().filter(|&slot| slot < count);
@@ -115,11 +134,13 @@ impl<'a, 't> Rows<'a, 't> {
                 unions: Vec::new(),
                 nearest: Nearest::NONE,
                 undercut: Vec::new(),
+                scratch: Scratch::default(),
             }
         };
         let state = State {
             input,
             update,
+            job,
             rows: (0..count).map(|_| Default::default()).collect(),
             births: vec![0; count],
             sizes: (0..width)
@@ -136,24 +157,28 @@ impl<'a, 't> Rows<'a, 't> {
             spare: Vec::new(),
             slabs: slabs.iter_mut(),
             team,
-            job,
         }
     }
 
     pub fn count(&self) -> usize {
-        self.state.input.rows()
+        self.state.input.count()
+    }
+
+    pub fn unions(&self) -> usize {
+        self.shares.iter().map(|share| share.unions.len()).sum()
     }
 
     pub fn is_live(&self, slot: usize) -> bool {
         self.state.sizes[slot] > 0.0
     }
 
+    /// If the input is computed, `first` must have a row.
     pub fn distance(&self, first: usize, second: usize) -> f64 {
         let State { input, rows, births, .. } = &self.state;
-        match births[first].cmp(&births[second]) {
-            std::cmp::Ordering::Equal => input.get(first, second),
-            std::cmp::Ordering::Greater => rows[first][second],
-            std::cmp::Ordering::Less => rows[second][first],
+        match input {
+            _ if births[first] < births[second] => rows[second][first],
+            Input::Stored(input) if rows[first].is_empty() => input.get(first, second),
+            _ => rows[first][second],
         }
     }
 
@@ -171,7 +196,7 @@ impl<'a, 't> Rows<'a, 't> {
         let (row, stamp) = self.take_row(slot)?;
         let partial = from > 0 && stamp.is_none();
         let (open, state, level) =
-            (Open { slot, stamp, cells: Scatter::new(row) }, &self.state, self.job.level);
+            (Open { slot, stamp, cells: Scatter::new(row) }, &self.state, self.state.job.level);
         self.team.run(&mut self.shares, |share| {
             dispatch!(level, simd => {
                 state.refresh(share, &open, if partial { from } else { 0 });
@@ -188,7 +213,7 @@ impl<'a, 't> Rows<'a, 't> {
         if partial {
             self.release(slot);
         }
-        self.job.check()?;
+        self.state.job.check()?;
         Ok(self.team_nearest())
     }
 
@@ -211,7 +236,7 @@ impl<'a, 't> Rows<'a, 't> {
             [x, y].map(|slot| Clusters { size: state.sizes[slot], spread: state.spreads[slot] });
         self.merges += 1;
         (state.sizes[x], state.sizes[y], state.spreads[y]) = (0.0, of_x.size + of_y.size, gap);
-        let (state, level, birth) = (&self.state, self.job.level, self.merges);
+        let (state, level, birth) = (&self.state, self.state.job.level, self.merges);
         self.team.run(&mut self.shares, |share| {
             dispatch!(level, simd => {
                 share.remove(x, state.births[x]);
@@ -241,7 +266,7 @@ impl<'a, 't> Rows<'a, 't> {
         self.state.births[y] = birth;
         self.spare.push(row_x);
         self.put_row(y, row_y);
-        self.job.advance(1)?;
+        self.state.job.advance(1)?;
         Ok(self.team_nearest())
     }
 
@@ -283,9 +308,13 @@ impl<'a, 't> Rows<'a, 't> {
 impl State<'_> {
     /// Makes a member's part of a row current, for the slots from `from` on.
     #[inline(always)]
-    fn refresh(&self, share: &Share, row: &Open, from: usize) {
-        if row.stamp.is_none() {
-            with_slice!(self.input.values(), input => share.read_singles(input, self.input.rows(), row, from));
+    fn refresh(&self, share: &mut Share, row: &Open, from: usize) {
+        match (row.stamp, self.input) {
+            (Some(_), _) => {}
+            (None, Input::Stored(input)) => {
+                with_slice!(input.values(), cells => share.read_singles(cells, input.rows(), row, from))
+            }
+            (None, Input::Computed(groups)) => share.compute_singles(groups, row, self.job),
         }
         let known = share.unions.partition_point(|&(birth, _)| birth <= row.stamp.unwrap_or(0));
         let (rows, slot) = (&self.rows[..], row.slot);
@@ -349,6 +378,24 @@ impl Share {
             let distances =
                 &input[pair_index(count, slot, stripe.start.max(slot + 1))..][..cells.len()];
             cells.iter_mut().zip(distances).for_each(|(to, &from)| *to = widen(from));
+        }
+    }
+
+    /// Leaves the row unfinished if the job is cancelled, which the step's caller then finds.
+    fn compute_singles(&mut self, groups: &Groups, row: &Open, job: Job) {
+        // Short gaps of merged slots cost less to compute than to step round.
+        let slot = row.slot as u32;
+        for run in self.singles.chunk_by(|&a, &b| b - a <= 8 && a != slot && b != slot) {
+            let columns = run[0] as usize..run[run.len() - 1] as usize + 1;
+            // SAFETY: stripes of one member that are this close are its own throughout.
+            let cells = unsafe { row.cells.slice_mut(columns.clone()) };
+            if run == [slot] {
+                cells[0] = f64::INFINITY;
+            } else if let Ok(distances) =
+                groups.reduce(row.slot..row.slot + 1, columns, &mut self.scratch, job)
+            {
+                cells.copy_from_slice(distances);
+            }
         }
     }
 

@@ -1,0 +1,222 @@
+//! The two ways in which clusters with a centre find their neighbours: a kd-tree, or shortlists.
+
+use fearless_simd::dispatch;
+
+use super::rounds::{Forest, Found};
+use super::summaries::Summaries;
+use super::ties::Ties;
+use crate::job::{Job, Scatter};
+use crate::search::cells::Cells;
+use crate::search::kdtree::{KdTree, Queries};
+use crate::search::shortlist::{Shortlist, Shortlists};
+use crate::search::{NONE, Sites};
+use crate::{Result, memory};
+
+/// Neighbours kept for each cluster. Longer lists spare few searches and slow every one.
+pub(super) const LISTED: usize = 8;
+
+/// Sites that can merge.
+pub(super) trait Clusters: Sites {
+    fn summaries(&self) -> &Summaries;
+
+    /// Merges the second into the first.
+    fn merge(&mut self, pair: [u32; 2]);
+}
+
+impl Clusters for Summaries {
+    fn summaries(&self) -> &Summaries {
+        self
+    }
+
+    fn merge(&mut self, pair: [u32; 2]) {
+        Summaries::merge(self, pair);
+    }
+}
+
+/// Searches a kd-tree afresh whenever a neighbour is missing.
+pub(super) struct KdForest<'a, C> {
+    pub clusters: &'a mut C,
+    pub tree: KdTree,
+    pub ties: &'a Ties,
+}
+
+/// Asks a kd-tree for nearest neighbours, and for rivals only as far as they could tie.
+pub(super) struct NearestQueries<'a> {
+    ties: &'a Ties,
+    found: Scatter<'a, Found>,
+}
+
+impl<'a> NearestQueries<'a> {
+    pub fn new(ties: &'a Ties, found: &'a mut [Found]) -> Self {
+        Self { ties, found: Scatter::new(found) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Leader {
+    found: Found,
+    limit: f64,
+}
+
+impl Queries for NearestQueries<'_> {
+    type Answer = Leader;
+
+    #[inline(always)]
+    fn begin(&self, _: u32) -> Leader {
+        Leader {
+            found: Found { cost: f64::INFINITY, other: NONE, tied: false },
+            limit: f64::INFINITY,
+        }
+    }
+
+    #[inline(always)]
+    fn limit(answer: &Leader) -> f64 {
+        answer.limit
+    }
+
+    #[inline(always)]
+    fn offer(&self, Leader { found, limit }: &mut Leader, other: u32, cost: f64) {
+        if (cost, other) < (found.cost, found.other) {
+            *found = Found { cost, other, tied: self.ties.are_close(cost, found.cost) };
+            *limit = self.ties.tolerance.above(cost);
+        } else {
+            found.tied |= self.ties.are_close(found.cost, cost);
+        }
+    }
+
+    #[inline(always)]
+    fn end(&self, site: u32, answer: Leader) {
+        // SAFETY: the callers in this module ask for each site once, so each entry has one writer.
+        unsafe { self.found.slice_mut(site as usize..site as usize + 1)[0] = answer.found };
+    }
+}
+
+impl<C: Clusters> Forest for KdForest<'_, C> {
+    fn search(&mut self, wanted: &[u32], found: &mut [Found], job: Job) -> Result<()> {
+        self.tree.search(self.clusters, wanted, &NearestQueries::new(self.ties, found), job)?;
+        job.check()
+    }
+
+    #[inline(always)]
+    fn keeper_first(&self, a: u32, b: u32) -> [u32; 2] {
+        self.clusters.summaries().larger_first(a, b)
+    }
+
+    fn merge(&mut self, pairs: &[[u32; 2]], job: Job) -> Result<()> {
+        pairs.iter().for_each(|&pair| self.clusters.merge(pair));
+        self.tree.update(self.clusters, pairs, job)
+    }
+}
+
+/// Keeps a shortlist for each cluster, and screens all others only when that runs out.
+///
+/// A list's bound outlives other clusters' merges, by reducibility. A union inherits its halves'
+/// lists, and the mean of their bounds.
+pub(super) struct ListForest<'a> {
+    summaries: &'a mut Summaries,
+    cells: Cells,
+    lists: Shortlists<LISTED>,
+    /// For each cluster, the one it went into, or itself. The larger always stays, so paths are short.
+    successors: Vec<u32>,
+    /// The batch of merges in which each cluster last changed, and as of which its list is.
+    changed: Vec<u32>,
+    listed: Vec<u32>,
+    batch: u32,
+    ties: &'a Ties,
+}
+
+impl<'a> ListForest<'a> {
+    pub fn new(summaries: &'a mut Summaries, ties: &'a Ties, job: Job) -> Result<Self> {
+        let count = summaries.space.len();
+        Ok(Self {
+            cells: Cells::new(summaries, count, job)?,
+            lists: Shortlists::new(count)?,
+            successors: memory::collect(0..count as u32)?,
+            changed: vec![0; count],
+            listed: vec![0; count],
+            batch: 0,
+            summaries,
+            ties,
+        })
+    }
+
+    /// Adds to `cluster`'s `list` whatever the clusters in `old` are part of now.
+    #[inline(always)]
+    fn carry_over(&self, cluster: u32, old: &Shortlist<LISTED>, list: &mut Shortlist<LISTED>) {
+        let as_of = self.listed[cluster as usize];
+        for (mut other, cost) in old.iter() {
+            while self.successors[other as usize] != other {
+                other = self.successors[other as usize];
+            }
+            if other != cluster && list.iter().all(|(listed, _)| listed != other) {
+                let stands =
+                    self.changed[other as usize].max(self.changed[cluster as usize]) <= as_of;
+                list.offer(
+                    other,
+                    if stands { cost } else { self.summaries.cost(cluster, other, list.bound) },
+                );
+            }
+        }
+    }
+
+    /// The nearest neighbour, if the list proves it.
+    fn proven(&self, cluster: u32) -> Option<Found> {
+        let list = self.lists.lock(cluster);
+        let (other, cost) = list.first()?;
+        Some(Found { cost, other, tied: self.ties.are_close(cost, list.runner_up()) })
+    }
+}
+
+impl Forest for ListForest<'_> {
+    fn search(&mut self, wanted: &[u32], found: &mut [Found], job: Job) -> Result<()> {
+        let work = wanted.len() * LISTED * self.summaries.columns();
+        job.sized(work).for_each(wanted.chunks(64), |wanted| {
+            dispatch!(job.level, _ => for &cluster in wanted {
+                let mut list = self.lists.lock(cluster);
+                let bound = list.bound;
+                let old = std::mem::replace(&mut *list, Shortlist::new(bound));
+                self.carry_over(cluster, &old, &mut list);
+            });
+            Ok(())
+        })?;
+        // A tie with a mere bound may be no tie at all.
+        let in_doubt = |&&cluster: &&u32| self.proven(cluster).is_none_or(|found| found.tied);
+        let lacking: Vec<u32> = wanted.iter().filter(in_doubt).copied().collect();
+        if !lacking.is_empty()
+            && self.cells.search(self.summaries, &lacking, &self.lists, None, job)?
+        {
+            self.listed.fill(self.batch);
+        }
+        for &cluster in wanted {
+            self.listed[cluster as usize] = self.batch;
+            found[cluster as usize] =
+                self.proven(cluster).expect("a search finds some other cluster");
+        }
+        Ok(())
+    }
+
+    fn keeper_first(&self, a: u32, b: u32) -> [u32; 2] {
+        self.summaries.larger_first(a, b)
+    }
+
+    fn merge(&mut self, pairs: &[[u32; 2]], job: Job) -> Result<()> {
+        self.batch += 1;
+        let shares: Vec<f64> = pairs.iter().map(|&pair| self.summaries.share(pair)).collect();
+        for &[kept, gone] in pairs {
+            self.summaries.merge([kept, gone]);
+            (self.successors[gone as usize], self.changed[kept as usize]) = (kept, self.batch);
+        }
+        let work = pairs.len() * 4 * LISTED * self.summaries.columns();
+        job.sized(work).for_each(pairs.chunks(32).zip(shares.chunks(32)), |(pairs, shares)| {
+            dispatch!(job.level, _ => for (&[kept, gone], share) in pairs.iter().zip(shares) {
+                let halves = [*self.lists.lock(kept), *self.lists.lock(gone)];
+                let mut list = Shortlist::new((1.0 - share) * halves[0].bound + share * halves[1].bound);
+                halves.iter().for_each(#[inline(always)] |half| self.carry_over(kept, half, &mut list));
+                *self.lists.lock(kept) = list;
+            });
+            Ok(())
+        })?;
+        pairs.iter().for_each(|&[kept, _]| self.listed[kept as usize] = self.batch);
+        self.cells.update(self.summaries, pairs, job)
+    }
+}

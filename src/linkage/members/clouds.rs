@@ -1,0 +1,207 @@
+//! Clusters as their points, for a kd-tree to search in few dimensions.
+//!
+//! A norm is convex, so the mean distance between two clusters is at least that between their
+//! centres. The greatest distance is at least the root of the mean squared distance.
+
+use crate::job::Job;
+use crate::linkage::Method;
+use crate::linkage::forests::Clusters;
+use crate::linkage::space::Space;
+use crate::linkage::summaries::Summaries;
+use crate::search::kdtree::MOST_COLUMNS;
+use crate::search::{Shape, Sites};
+use crate::{Result, memory};
+
+/// Up to this many pairs, trying all beats bounding them.
+const FEW_PAIRS: usize = 256;
+
+pub(in crate::linkage) struct Clouds<'a> {
+    summaries: &'a mut Summaries,
+    method: Method,
+    /// For each union, its points one after another; and for a mean, each one's part in it.
+    points: Vec<Vec<f64>>,
+    shares: Vec<Vec<f64>>,
+    live: usize,
+    job: Job<'a>,
+}
+
+type Bounds = [[f64; 2]; MOST_COLUMNS];
+
+impl<'a> Clouds<'a> {
+    pub fn new(summaries: &'a mut Summaries, method: Method, job: Job<'a>) -> Result<Self> {
+        let live = summaries.space.len();
+        let empty = || memory::collect((0..live).map(|_| Vec::new()));
+        Ok(Self { summaries, method, points: empty()?, shares: empty()?, live, job })
+    }
+
+    #[inline(always)]
+    fn space(&self) -> &Space {
+        &self.summaries.space
+    }
+
+    #[inline(always)]
+    fn points(&self, cluster: u32) -> &[f64] {
+        let points = &self.points[cluster as usize];
+        if points.is_empty() { self.space().point(cluster) } else { points }
+    }
+
+    #[inline(always)]
+    fn shares(&self, cluster: u32) -> &[f64] {
+        let shares = &self.shares[cluster as usize];
+        if shares.is_empty() { &[1.0] } else { shares }
+    }
+
+    #[inline(always)]
+    fn between(&self, a: &[f64], b: &[f64]) -> f64 {
+        self.space().squared_norm(a.iter().zip(b).map(|(a, b)| a - b))
+    }
+
+    /// The square of the mean distance. Cancelling cuts it short.
+    fn mean(&self, a: u32, b: u32) -> f64 {
+        let columns = self.space().columns;
+        let weighted =
+            |cluster| self.points(cluster).chunks_exact(columns).zip(self.shares(cluster));
+        let from = |point| {
+            weighted(b).map(|(other, share)| share * self.between(point, other).sqrt()).sum::<f64>()
+        };
+        let rows = weighted(a).take_while(|_| self.job.check().is_ok());
+        rows.map(|(point, share)| share * from(point)).sum::<f64>().powi(2)
+    }
+
+    /// The greatest cost between points of `a` and `b`, or `best` if that is greater.
+    fn farthest_of_few(&self, a: &[f64], b: &[f64], mut best: f64, cap: f64) -> f64 {
+        let columns = self.space().columns;
+        for point in a.chunks_exact(columns) {
+            for other in b.chunks_exact(columns) {
+                let cost = self.between(point, other);
+                best = if cost > best { cost } else { best };
+            }
+            if best > cap {
+                break;
+            }
+        }
+        best
+    }
+
+    /// The same for any number: drops the points that cannot beat `best` even against the far
+    /// corner of the other's box, then halves the larger set.
+    fn farthest(&self, a: &[f64], b: &[f64], mut best: f64, cap: f64) -> f64 {
+        let columns = self.space().columns;
+        if a.len() * b.len() <= FEW_PAIRS * columns * columns {
+            return self.farthest_of_few(a, b, best, cap);
+        }
+        let (a_bounds, b_bounds) = (self.bounds(a), self.bounds(b));
+        let reaches: Vec<f64> =
+            a.chunks_exact(columns).map(|point| self.reach(point, &b_bounds)).collect();
+        let outermost = (0..reaches.len())
+            .fold(0, |most, at| if reaches[at] > reaches[most] { at } else { most });
+        if reaches[outermost] <= best {
+            return best;
+        }
+        best = self.farthest_of_few(&a[outermost * columns..][..columns], b, best, cap);
+        if best > cap || self.job.check().is_err() {
+            return best;
+        }
+        let a: Vec<&[f64]> = a
+            .chunks_exact(columns)
+            .zip(reaches)
+            .filter(|pair| pair.1 > best)
+            .map(|pair| pair.0)
+            .collect();
+        let b: Vec<&[f64]> =
+            b.chunks_exact(columns).filter(|point| self.reach(point, &a_bounds) > best).collect();
+        let (mut larger, smaller, bounds) =
+            if a.len() >= b.len() { (a, b.concat(), a_bounds) } else { (b, a.concat(), b_bounds) };
+        if larger.len() * smaller.len() <= FEW_PAIRS * columns {
+            return self.farthest_of_few(&larger.concat(), &smaller, best, cap);
+        }
+        let width = |axis: usize| bounds[axis][1] - bounds[axis][0];
+        let axis = (0..columns)
+            .fold(0, |widest, axis| if width(axis) > width(widest) { axis } else { widest });
+        let middle = larger.len() / 2;
+        larger.select_nth_unstable_by(middle, |a, b| a[axis].total_cmp(&b[axis]));
+        let halves = [&larger[..middle], &larger[middle..]];
+        halves.iter().fold(best, |best, half| {
+            if best > cap { best } else { self.farthest(&half.concat(), &smaller, best, cap) }
+        })
+    }
+
+    fn bounds(&self, points: &[f64]) -> Bounds {
+        let mut bounds = [[f64::INFINITY, f64::NEG_INFINITY]; MOST_COLUMNS];
+        for point in points.chunks_exact(self.space().columns) {
+            for ([low, high], &x) in bounds.iter_mut().zip(point) {
+                (*low, *high) =
+                    (if x < *low { x } else { *low }, if x > *high { x } else { *high });
+            }
+        }
+        bounds
+    }
+
+    /// The cost to the far corner of a box. Rounding is monotone, so it bounds every point's.
+    #[inline(always)]
+    fn reach(&self, point: &[f64], bounds: &Bounds) -> f64 {
+        let gaps = point
+            .iter()
+            .zip(bounds)
+            .map(|(x, [low, high])| if x - low > high - x { x - low } else { high - x });
+        self.space().squared_norm(gaps)
+    }
+}
+
+impl Sites for Clouds<'_> {
+    #[inline(always)]
+    fn columns(&self) -> usize {
+        self.space().columns
+    }
+
+    #[inline(always)]
+    fn centre(&self, site: u32, centre: &mut [f64]) {
+        self.summaries.centre(site, centre);
+    }
+
+    #[inline(always)]
+    fn shape(&self, site: u32) -> Shape {
+        let spread =
+            if self.method == Method::Complete { self.summaries.shape(site).spread } else { 0.0 };
+        Shape { spread, ..self.space().shape(site) }
+    }
+
+    #[inline(never)]
+    fn cost(&self, a: u32, b: u32, cap: f64) -> f64 {
+        match self.method {
+            Method::Complete => self.farthest(self.points(a), self.points(b), 0.0, cap),
+            _ => self.mean(a.min(b), a.max(b)),
+        }
+    }
+
+    fn effort(&self) -> usize {
+        400 * self.columns() * (self.points.len() / self.live)
+    }
+}
+
+impl Clusters for Clouds<'_> {
+    fn summaries(&self) -> &Summaries {
+        self.summaries
+    }
+
+    fn merge(&mut self, [kept, gone]: [u32; 2]) {
+        if self.method != Method::Complete {
+            let part = |cluster, other| {
+                let share = self.summaries.share([other, cluster]);
+                self.shares(cluster)
+                    .iter()
+                    .map(move |part| if *part < 1e-200 { 0.0 } else { part * share })
+            };
+            self.shares[kept as usize] = part(kept, gone).chain(part(gone, kept)).collect();
+            self.shares[gone as usize] = Vec::new();
+        }
+        let mut points = std::mem::take(&mut self.points[kept as usize]);
+        if points.is_empty() {
+            points.extend(self.space().point(kept));
+        }
+        points.extend(self.points(gone));
+        (self.points[kept as usize], self.points[gone as usize]) = (points, Vec::new());
+        self.summaries.merge([kept, gone]);
+        self.live -= 1;
+    }
+}

@@ -1,0 +1,212 @@
+//! Reducible rules, by merging all mutual nearest neighbours at once.
+//!
+//! Under a reducible rule a merge never brings anything nearer. So a cluster's nearest neighbour
+//! stands until that neighbour merges, and mutual neighbours can merge in any order. Each round
+//! asks for a batch of missing neighbours. The batch follows the last round's yield, and always
+//! holds the tip of one nearest-neighbour chain, so n clusters take O(n) searches on any input.
+
+use super::assemble::Join;
+use super::ties::Ties;
+use crate::job::Job;
+use crate::{Result, memory};
+
+const LEAST_BATCH: usize = 8;
+const SEARCHES_PER_MERGE: usize = 8;
+
+/// Clusters that can find their nearest neighbours. Each goes by the number of one of its sites.
+pub(super) trait Forest {
+    /// Writes the entry of `found` for each of the `wanted` clusters.
+    fn search(&mut self, wanted: &[u32], found: &mut [Found], job: Job) -> Result<()>;
+
+    /// The two clusters, the one whose number their union takes first.
+    fn keeper_first(&self, a: u32, b: u32) -> [u32; 2];
+
+    /// Merges the second of each pair into the first.
+    fn merge(&mut self, pairs: &[[u32; 2]], job: Job) -> Result<()>;
+}
+
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+pub(super) struct Found {
+    pub cost: f64,
+    pub other: u32,
+    /// Whether the next nearest is too close to call.
+    pub tied: bool,
+}
+
+impl Found {
+    /// For a cluster whose neighbour the forest cannot tell. It takes no further part.
+    pub fn unknown(cluster: u32) -> Self {
+        Self { cost: f64::NEG_INFINITY, other: cluster, tied: false }
+    }
+}
+
+/// The last rounds in which a cluster searched and changed.
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+struct Stamps {
+    searched: u32,
+    changed: u32,
+}
+
+const GONE: u32 = u32::MAX;
+
+struct Rounds {
+    round: u32,
+    found: Vec<Found>,
+    stamps: Vec<Stamps>,
+    wanted: Vec<u32>,
+    /// Clusters that may still merge, and some that have gone, visited in a circle from `cursor`.
+    circle: Vec<u32>,
+    cursor: usize,
+    chain: Vec<u32>,
+    /// No lower cluster can start a chain.
+    next_start: u32,
+}
+
+/// Merges among `count` clusters until at most `enough` are left, or none can. Heights are costs.
+pub(super) fn joins(
+    forest: &mut impl Forest,
+    count: usize,
+    enough: usize,
+    ties: &Ties,
+    job: Job,
+) -> Result<Vec<Join>> {
+    let mut rounds = Rounds {
+        round: 1,
+        found: memory::zeroed("the nearest neighbours", count, 1)?,
+        stamps: memory::collect((0..count).map(|_| Stamps { searched: 1, changed: 0 }))?,
+        wanted: memory::collect(0..count as u32)?,
+        circle: memory::collect(0..count as u32)?,
+        cursor: 0,
+        chain: Vec::new(),
+        next_start: 0,
+    };
+    let (mut joins, mut pairs) = (memory::with_capacity(count)?, Vec::new());
+    job.begin("nearest neighbours", count);
+    while count - joins.len() > enough && !rounds.wanted.is_empty() && !ties.seen() {
+        forest.search(
+            &rounds.wanted,
+            &mut rounds.found,
+            if rounds.round == 1 { job } else { job.silent() },
+        )?;
+        let settled = rounds.pair_up(forest, &mut pairs, &mut joins, ties);
+        if rounds.round == 1 {
+            ties.note_heights(&joins);
+            job.begin("merges", count - enough);
+        }
+        forest.merge(&pairs, job.silent())?;
+        job.advance(pairs.len())?;
+        rounds.plan(&pairs, (SEARCHES_PER_MERGE * settled).max(LEAST_BATCH), count - joins.len());
+    }
+    Ok(joins)
+}
+
+impl Rounds {
+    #[inline(always)]
+    fn knows_neighbour(&self, cluster: u32) -> bool {
+        let (own, other) = (self.stamps[cluster as usize], self.found[cluster as usize].other);
+        own.changed < own.searched && self.stamps[other as usize].changed < own.searched
+    }
+
+    #[inline(always)]
+    fn is_out(&self, cluster: u32) -> bool {
+        let stamps = self.stamps[cluster as usize];
+        stamps.changed == GONE || self.found[cluster as usize].cost == f64::NEG_INFINITY
+    }
+
+    /// In a tie the neighbour may name another cluster, but it has none nearer.
+    #[inline(always)]
+    fn is_mutual(&self, cluster: u32) -> bool {
+        let Found { cost, other, .. } = self.found[cluster as usize];
+        other != cluster && self.found[other as usize].cost >= cost && self.knows_neighbour(other)
+    }
+
+    /// Finds this round's pairs. Returns how many clusters it has disposed of.
+    fn pair_up(
+        &mut self,
+        forest: &impl Forest,
+        pairs: &mut Vec<[u32; 2]>,
+        joins: &mut Vec<Join>,
+        ties: &Ties,
+    ) -> usize {
+        pairs.clear();
+        let mut unknown = 0;
+        for &cluster in &self.wanted {
+            let found = self.found[cluster as usize];
+            unknown += usize::from(found.other == cluster);
+            if self.is_mutual(cluster) && self.knows_neighbour(cluster) {
+                ties.note(found.tied || self.found[found.other as usize].tied);
+                let pair = forest.keeper_first(cluster, found.other);
+                self.stamps[pair[0] as usize].changed = self.round;
+                self.stamps[pair[1] as usize].changed = GONE;
+                pairs.push(pair);
+                joins.push(Join { rows: pair, height: found.cost });
+            }
+        }
+        pairs.len() + unknown
+    }
+
+    /// Chooses the next searches: the chain's tip, the new clusters, then others up to `budget`.
+    fn plan(&mut self, pairs: &[[u32; 2]], budget: usize, live: usize) {
+        self.round += 1;
+        let searched = std::mem::take(&mut self.wanted);
+        self.wanted.reserve(budget.min(live));
+        if self.circle.len() > live + live / 4 {
+            let stamps = &self.stamps;
+            self.circle.retain(|&cluster| stamps[cluster as usize].changed != GONE);
+        }
+        let Some(tip) = self.advance_chain() else { return };
+        self.want(tip);
+        if budget < live {
+            pairs.iter().for_each(|&[kept, _]| self.want_if_lacking(kept));
+            for &cluster in &searched {
+                if self.wanted.len() < budget && self.knows_neighbour(cluster) {
+                    self.want_if_lacking(self.found[cluster as usize].other);
+                }
+            }
+        }
+        for _ in 0..self.circle.len().min(8 * budget) {
+            if self.wanted.len() >= budget {
+                break;
+            }
+            self.cursor = if self.cursor + 1 < self.circle.len() { self.cursor + 1 } else { 0 };
+            self.want_if_lacking(self.circle[self.cursor]);
+        }
+    }
+
+    #[inline(always)]
+    fn want(&mut self, cluster: u32) {
+        self.stamps[cluster as usize].searched = self.round;
+        self.wanted.push(cluster);
+    }
+
+    #[inline(always)]
+    fn want_if_lacking(&mut self, cluster: u32) {
+        let stamps = self.stamps[cluster as usize];
+        if stamps.changed != GONE && stamps.searched != self.round && !self.knows_neighbour(cluster)
+        {
+            self.want(cluster);
+        }
+    }
+
+    /// Follows known neighbours to a cluster that must search or can merge, if any is left.
+    fn advance_chain(&mut self) -> Option<u32> {
+        loop {
+            let Some(&tip) = self.chain.last() else {
+                self.next_start = (self.next_start..self.found.len() as u32)
+                    .find(|&cluster| !self.is_out(cluster))?;
+                self.chain.push(self.next_start);
+                continue;
+            };
+            let other = self.found[tip as usize].other;
+            if self.is_out(tip) {
+                self.chain.pop();
+            } else if !self.knows_neighbour(tip) || self.is_mutual(tip) {
+                return Some(tip);
+            } else if self.is_out(other) {
+                self.found[tip as usize] = Found::unknown(tip);
+            } else {
+                self.chain.push(other);
+            }
+        }
+    }
+}

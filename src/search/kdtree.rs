@@ -1,1 +1,0 @@
-//! A kd-tree for low dimension.

@@ -1,0 +1,254 @@
+//! A kd-tree over sites that move and vanish, for low dimension.
+//!
+//! It is a complete binary tree in heap order, with node 1 at the root. A site keeps its slot when
+//! it moves, and the boxes are fitted afresh; so boxes may overlap, and search never assumes they
+//! do not.
+
+mod order;
+mod query;
+
+pub(crate) use self::order::{MOST_COLUMNS, sort_spatially};
+pub(crate) use self::query::Queries;
+use super::{NONE, Sites};
+use crate::Result;
+use crate::job::Job;
+use crate::memory::{self, Aligned};
+
+/// The slots of a leaf, which are searched, and search, as the lanes of vectors.
+const LEAF: usize = 16;
+const LEAVES_PER_TASK: usize = 256;
+
+type Lane = [f64; LEAF];
+
+pub(crate) struct KdTree {
+    columns: usize,
+    live: usize,
+    /// For each slot, its site or [`NONE`].
+    sites: Vec<[u32; LEAF]>,
+    /// For each slot, its label or [`NONE`]. A search skips the slots with its own label.
+    labels: Vec<[u32; LEAF]>,
+    /// For each site, its slot.
+    slots: Vec<u32>,
+    /// For each leaf: each coordinate, then the gains, then the spreads.
+    lanes: Aligned<f64>,
+    /// For each node: the low and high of each coordinate, then the most gain and least spread.
+    boxes: Vec<[f64; 2]>,
+    /// For each node, the label of all its slots, or [`NONE`]. Empty until sites are labelled.
+    node_labels: Vec<u32>,
+}
+
+impl KdTree {
+    /// Indexes the sites `0..count`, which [`sort_spatially`] has numbered. Each is its own label.
+    pub fn new(sites: &impl Sites, count: usize, job: Job) -> Result<Self> {
+        Self::in_order(
+            sites,
+            &memory::collect(0..count as u32)?,
+            memory::zeroed("the kd-tree", count, 1)?,
+            job,
+        )
+    }
+
+    fn in_order(sites: &impl Sites, order: &[u32], mut slots: Vec<u32>, job: Job) -> Result<Self> {
+        let (columns, leaves) = (sites.columns(), order.len().div_ceil(LEAF));
+        let padded =
+            |run: &[u32]| std::array::from_fn(|lane| run.get(lane).copied().unwrap_or(NONE));
+        order.iter().zip(0..).for_each(|(&site, slot)| slots[site as usize] = slot);
+        let mut tree = Self {
+            columns,
+            live: order.len(),
+            sites: memory::collect(order.chunks(LEAF).map(padded))?,
+            labels: memory::collect(order.chunks(LEAF).map(padded))?,
+            slots,
+            lanes: Aligned::zeroed("the kd-tree", leaves * LEAF, columns + 2)?,
+            boxes: memory::zeroed("the kd-tree", 2 * leaves, columns + 1)?,
+            node_labels: Vec::new(),
+        };
+        tree.refit(sites, &vec![u16::MAX; leaves], job)?;
+        Ok(tree)
+    }
+
+    /// Follows merges: in each pair the first site has moved and the second is gone.
+    pub fn update(&mut self, sites: &impl Sites, merged: &[[u32; 2]], job: Job) -> Result<()> {
+        for &[_, gone] in merged {
+            let slot = self.slots[gone as usize] as usize;
+            self.sites.as_flattened_mut()[slot] = NONE;
+            self.labels.as_flattened_mut()[slot] = NONE;
+        }
+        self.live -= merged.len();
+        if self.leaves() > 2 && self.live * 5 < self.leaves() * LEAF * 2 {
+            let mut order = memory::with_capacity(self.live)?;
+            order.extend(self.sites.as_flattened().iter().filter(|&&site| site != NONE));
+            self.lanes = Aligned::zeroed("the kd-tree", 0, 0)?;
+            sort_spatially(
+                &mut order,
+                self.columns,
+                &|site, centre| sites.centre(site, centre),
+                job,
+            )?;
+            *self = Self::in_order(sites, &order, std::mem::take(&mut self.slots), job)?;
+        } else if merged.len() * 16 > self.leaves() {
+            let mut changed = vec![0; self.leaves()];
+            for slot in merged.as_flattened().iter().map(|&site| self.slots[site as usize] as usize)
+            {
+                changed[slot / LEAF] |= 1 << (slot % LEAF);
+            }
+            self.refit(sites, &changed, job)?;
+        } else {
+            merged.as_flattened().iter().for_each(|&site| self.refit_path(sites, site));
+        }
+        Ok(())
+    }
+
+    /// Gives each site a label, so that searches skip whole subtrees that have theirs.
+    pub fn label(&mut self, labels: &[u32], job: Job) -> Result<()> {
+        let leaves = self.leaves();
+        self.node_labels.resize(2 * leaves, NONE);
+        let (shallow, deep) =
+            self.node_labels[leaves..].split_at_mut(leaves.next_power_of_two() - leaves);
+        let mut slots = self.sites.iter().zip(&mut self.labels).zip(deep.iter_mut().chain(shallow));
+        let batches =
+            std::iter::from_fn(|| Some(slots.by_ref().take(LEAVES_PER_TASK).collect::<Vec<_>>()));
+        job.sized(leaves * 64).for_each(
+            batches.take(leaves.div_ceil(LEAVES_PER_TASK)),
+            |batch| {
+                for ((sites, slots), node) in batch {
+                    *slots = sites.map(|site| labels.get(site as usize).copied().unwrap_or(NONE));
+                    let same = slots
+                        .iter()
+                        .fold(true, |same, &label| same & ((label == slots[0]) | (label == NONE)));
+                    *node = if same { slots[0] } else { NONE };
+                }
+                Ok(())
+            },
+        )?;
+        for node in (1..leaves).rev() {
+            let (left, right) = (self.node_labels[2 * node], self.node_labels[2 * node + 1]);
+            self.node_labels[node] = if left == right { left } else { NONE };
+        }
+        Ok(())
+    }
+
+    fn leaves(&self) -> usize {
+        self.sites.len()
+    }
+
+    /// The leftmost leaves are on the deepest level; the rest are one above.
+    #[inline(always)]
+    fn node_of(&self, leaf: usize) -> usize {
+        let node = self.leaves().next_power_of_two() + leaf;
+        if node < 2 * self.leaves() { node } else { node - self.leaves() }
+    }
+
+    #[inline(always)]
+    fn leaf_of(&self, node: usize) -> usize {
+        let deepest = self.leaves().next_power_of_two();
+        if node >= deepest { node - deepest } else { node + self.leaves() - deepest }
+    }
+
+    /// Rereads the slots whose bits are set in `changed`, and fits all boxes.
+    fn refit(&mut self, sites: &impl Sites, changed: &[u16], job: Job) -> Result<()> {
+        let (leaves, width) = (self.leaves(), self.columns + 1);
+        let shallow_leaves = leaves.next_power_of_two() - leaves;
+        let (shallow, deep) = self.boxes[leaves * width..].split_at_mut(shallow_leaves * width);
+        let runs = deep
+            .chunks_mut(LEAVES_PER_TASK * width)
+            .chain(shallow.chunks_mut(LEAVES_PER_TASK * width));
+        let (mut lanes, mut first) = (self.lanes.as_chunks_mut::<LEAF>().0, 0);
+        let runs = runs.map(|boxes| {
+            let count = boxes.len() / width;
+            first += count;
+            (
+                first - count,
+                lanes.split_off_mut(..count * (width + 1)).expect("a leaf for each box"),
+                boxes,
+            )
+        });
+        job.sized(leaves * 200).for_each(runs, |(first, lanes, boxes)| {
+            for ((leaf, lanes), bounds) in
+                (first..).zip(lanes.chunks_mut(width + 1)).zip(boxes.chunks_mut(width))
+            {
+                if changed[leaf] != 0 {
+                    fit_leaf(sites, &self.sites[leaf], changed[leaf], lanes, bounds);
+                }
+            }
+            Ok(())
+        })?;
+        (1..leaves).rev().for_each(|node| _ = self.fit_parent(node));
+        Ok(())
+    }
+
+    fn refit_path(&mut self, sites: &impl Sites, site: u32) {
+        let (slot, width) = (self.slots[site as usize] as usize, self.columns + 1);
+        let (leaf, mut node) = (slot / LEAF, self.node_of(slot / LEAF));
+        let lanes = &mut self.lanes.as_chunks_mut().0[leaf * (width + 1)..][..width + 1];
+        fit_leaf(
+            sites,
+            &self.sites[leaf],
+            1 << (slot % LEAF),
+            lanes,
+            &mut self.boxes[node * width..][..width],
+        );
+        while node > 1 && self.fit_parent(node / 2) {
+            node /= 2;
+        }
+    }
+
+    /// Says whether the box changed.
+    #[inline(always)]
+    fn fit_parent(&mut self, node: usize) -> bool {
+        let width = self.columns + 1;
+        let (above, children) = self.boxes.split_at_mut(2 * node * width);
+        let mut changed = false;
+        for (index, bounds) in above[node * width..][..width].iter_mut().enumerate() {
+            let (left, right) = (children[index], children[width + index]);
+            let fitted = [least(left[0], right[0]), -least(-left[1], -right[1])];
+            changed |= std::mem::replace(bounds, fitted) != fitted;
+        }
+        changed
+    }
+}
+
+#[inline(always)]
+fn least(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+/// A box's last pair is the least spread and the most gain, so that it joins like any other.
+fn fit_leaf(
+    sites: &impl Sites,
+    occupants: &[u32; LEAF],
+    changed: u16,
+    lanes: &mut [Lane],
+    bounds: &mut [[f64; 2]],
+) {
+    let (columns, mut centre) = (sites.columns(), [0.0; MOST_COLUMNS]);
+    for lane in set_bits(changed.into()).filter(|&lane| occupants[lane] != NONE) {
+        sites.centre(occupants[lane], &mut centre[..columns]);
+        lanes.iter_mut().zip(&centre[..columns]).for_each(|(values, &value)| values[lane] = value);
+        let shape = sites.shape(occupants[lane]);
+        (lanes[columns][lane], lanes[columns + 1][lane]) = (shape.gain, shape.spread);
+    }
+    let absent = occupants.map(|site| if site == NONE { f64::INFINITY } else { 0.0 });
+    let extreme = |values: &Lane, sign: f64| {
+        let quarter = |at: usize| -> [f64; 4] {
+            std::array::from_fn(|lane| sign * values[at + lane] + absent[at + lane])
+        };
+        let lesser = |a: [f64; 4], b: [f64; 4]| std::array::from_fn(|lane| least(a[lane], b[lane]));
+        let [a, b, c, d] = lesser(lesser(quarter(0), quarter(4)), lesser(quarter(8), quarter(12)));
+        sign * least(least(a, b), least(c, d))
+    };
+    for (bounds, values) in bounds.iter_mut().zip(&lanes[..columns]) {
+        *bounds = [extreme(values, 1.0), extreme(values, -1.0)];
+    }
+    bounds[columns] = [extreme(&lanes[columns + 1], 1.0), extreme(&lanes[columns], -1.0)];
+}
+
+/// The positions of the set bits, lowest first.
+#[inline(always)]
+pub(crate) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        position
+    })
+}

@@ -1,0 +1,136 @@
+//! A site's nearest few, and a bound on all the rest.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
+
+use super::{NONE, Tolerance};
+use crate::{Result, memory};
+
+/// Up to `K` sites in order of cost, the lower number first in a tie.
+#[derive(Clone, Copy)]
+pub(crate) struct Shortlist<const K: usize> {
+    costs: [f64; K],
+    sites: [u32; K],
+    len: u32,
+    /// No site that was left out costs less.
+    pub bound: f64,
+}
+
+impl<const K: usize> Shortlist<K> {
+    /// An empty list for sites that cost no more than `bound`.
+    #[inline(always)]
+    pub fn new(bound: f64) -> Self {
+        Self { costs: [f64::INFINITY; K], sites: [NONE; K], len: 0, bound }
+    }
+
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = (u32, f64)> {
+        self.sites.iter().copied().zip(self.costs.iter().copied()).take(self.len as usize)
+    }
+
+    #[inline(always)]
+    pub fn first(&self) -> Option<(u32, f64)> {
+        self.iter().next()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.len as usize == K
+    }
+
+    /// No site but the first costs less.
+    #[inline(always)]
+    pub fn runner_up(&self) -> f64 {
+        self.iter().nth(1).map_or(self.bound, |(_, cost)| cost)
+    }
+
+    /// Adds a site that is not in the list yet, if it is near enough.
+    #[inline(always)]
+    pub fn offer(&mut self, site: u32, cost: f64) {
+        if cost > self.bound {
+            return;
+        }
+        let precedes = |list: &Self, at: usize| (cost, site) < (list.costs[at], list.sites[at]);
+        let mut at = self.len as usize;
+        if at >= K {
+            if !precedes(self, K - 1) {
+                self.bound = cost;
+                return;
+            }
+            (self.bound, at) = (self.costs[K - 1], K - 1);
+        }
+        self.len = at as u32 + 1;
+        while at > 0 && precedes(self, at - 1) {
+            (self.costs[at], self.sites[at]) = (self.costs[at - 1], self.sites[at - 1]);
+            at -= 1;
+        }
+        (self.costs[at], self.sites[at]) = (cost, site);
+    }
+
+    /// Like [`offer`](Self::offer), but of the sites with one label keeps only the nearest and
+    /// those that may tie with it.
+    #[inline(always)]
+    pub fn offer_labelled(&mut self, site: u32, cost: f64, labels: &[u32], tolerance: Tolerance) {
+        let is_kin = |other: u32| labels[other as usize] == labels[site as usize];
+        let nearest_kin = self.iter().find(|&(other, _)| is_kin(other));
+        match nearest_kin {
+            Some((_, least)) if cost > tolerance.above(least) => return,
+            Some(_) => self.retain(|other, its| !is_kin(other) || its <= tolerance.above(cost)),
+            None => {}
+        }
+        self.offer(site, cost);
+    }
+
+    #[inline(always)]
+    pub fn retain(&mut self, keep: impl Fn(u32, f64) -> bool) {
+        let mut kept = 0;
+        for at in 0..K.min(self.len as usize) {
+            (self.costs[kept], self.sites[kept]) = (self.costs[at], self.sites[at]);
+            kept += usize::from(keep(self.sites[at], self.costs[at]));
+        }
+        self.len = kept as u32;
+    }
+}
+
+/// A list for each site, which any thread may add to.
+pub(crate) struct Shortlists<const K: usize>(Vec<Mutex<Shortlist<K>>>);
+
+impl<const K: usize> Shortlists<K> {
+    /// Lists that know nothing yet.
+    pub fn new(sites: usize) -> Result<Self> {
+        memory::collect((0..sites).map(|_| Mutex::new(Shortlist::new(f64::NEG_INFINITY)))).map(Self)
+    }
+
+    #[inline(always)]
+    pub fn lock(&self, site: u32) -> MutexGuard<'_, Shortlist<K>> {
+        self.0[site as usize].lock().expect("no list operation panics")
+    }
+
+    /// Each list in turn, without locking, in runs of `len`.
+    pub fn chunks_mut(
+        &mut self,
+        len: usize,
+    ) -> impl ExactSizeIterator<Item = impl Iterator<Item = &mut Shortlist<K>>> {
+        let unlocked = |list| Mutex::get_mut(list).expect("no list operation panics");
+        self.0.chunks_mut(len).map(move |lists| lists.iter_mut().map(unlocked))
+    }
+}
+
+/// A cost that threads read freely and only ever lower.
+pub(crate) struct Limit(AtomicU64);
+
+impl Limit {
+    pub fn new(cost: f64) -> Self {
+        Self(cost.to_bits().into())
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> f64 {
+        f64::from_bits(self.0.load(Relaxed))
+    }
+
+    #[inline(always)]
+    pub fn lower(&self, cost: f64) {
+        let lowered = |bits| (cost < f64::from_bits(bits)).then_some(cost.to_bits());
+        _ = self.0.fetch_update(Relaxed, Relaxed, lowered);
+    }
+}
