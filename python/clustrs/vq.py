@@ -141,7 +141,8 @@ def _refine(block: _engine.Block, book: Floats, thresh: float) -> tuple[Floats, 
     while True:
         _, sizes, moved, changed = block.step(book)
         book, distortion = moved[sizes > 0], float(block.distances().mean())
-        if changed == 0 or not abs(previous - distortion) > thresh:
+        # In the first step, `changed` compares with the labels that the last start left.
+        if (changed == 0 and previous < np.inf) or not abs(previous - distortion) > thresh:
             return book, distortion
         previous = distortion
 

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from clustrs.sklearn._kmeans import KMeans
+from clustrs.sklearn import KMeans
 from scipy import sparse
 from sklearn import cluster, datasets
 from sklearn.exceptions import ConvergenceWarning

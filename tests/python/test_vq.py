@@ -39,6 +39,11 @@ def test_seeded_runs_are_scipys(shape, keyword):
         assert_same(*(m.kmeans2(table, 4, minit=minit, **seeded) for m in (ours, theirs)))
 
 
+def test_a_start_that_repeats_the_last_ones_labels_is_still_refined():
+    table = np.array([1.0, 2, 3, 4, 10])
+    assert_same(ours.kmeans(table, 1, rng=0), theirs.kmeans(table, 1, rng=0))
+
+
 def test_unseeded_runs_follow_numpys_global_state():
     table, results = np.random.default_rng(0).normal(size=(200, 3)), []
     for module in (ours, theirs):

@@ -47,7 +47,7 @@ class FuzzyPartition(CentredPartition):
     def predict_memberships(self, new_rows: TableLike) -> NDArray[np.float64]:
         """The memberships of new observations, whose columns are matched by name."""
         table = self._read(new_rows)
-        rows = Rows(table.values, metric=self.metric)
+        rows = Rows(table.values, metric=self._metric_name)
         with table.naming_errors():
             return engine.fit_fuzzy(rows, len(self.centers), self.m, centres=self.centers)[0]
 

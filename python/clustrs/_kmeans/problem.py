@@ -109,6 +109,7 @@ class CentredPartition(Partition):
         """Whether it stopped by itself, and not at ``max_iter``."""
         self._variables = problem.table.variables
         self._scaling = problem.scaling
+        self._metric_name = problem.rows.metric
 
     def centers_to_pandas(self) -> Any:
         """The centres as a pandas frame, with the variables' names as its columns."""
