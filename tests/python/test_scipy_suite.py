@@ -14,7 +14,11 @@ PLUGIN = Path(__file__).with_name("scipy_suite")
 
 @pytest.mark.parametrize(
     ("package", "name", "at_least"),
-    [("cluster", "test_hierarchy", 160), ("spatial", "test_distance", 440)],
+    [
+        ("cluster", "test_hierarchy", 160),
+        ("cluster", "test_vq", 30),
+        ("spatial", "test_distance", 440),
+    ],
 )
 def test_scipys_own_tests_pass(package, name, at_least, tmp_path):
     # The files move between SciPy's releases.
