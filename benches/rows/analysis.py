@@ -20,11 +20,11 @@ cat(fit$hclust$height)
 
 
 def rows(kind):
-    # pandas needs minutes for all of Kendall's pairs, so it is timed on fewer and scaled up.
+    # pandas needs a minute for all of Spearman's pairs, so it is timed on fewer and scaled up.
     for metric, target, peer_rows in [
         ("pearson", 20, 2000),
-        ("spearman", 100, 1000),
-        ("kendall", 100, 120),
+        ("spearman", 100, 500),
+        ("kendall", 100, 1000),
     ]:
         for share in (0.05, 0.3):
             name = f"{metric} with {share:.0%} missing, 2,000 x 64"

@@ -5,6 +5,7 @@
 mod anova;
 mod assign;
 mod bootstrap;
+mod gram;
 mod groups;
 mod multiscale;
 mod silhouette;

@@ -8,11 +8,12 @@ use std::ops::Range;
 
 use fearless_simd::dispatch;
 
+use super::gram;
 use super::groups::Groups;
 use crate::distance::condensed::pair_count;
 use crate::distance::missing::{self, explain, first_undefined, sum_of};
 use crate::distance::pairwise::walk_tiles;
-use crate::distance::tile::{Pairs, TILE_COLUMNS, TILE_ROWS};
+use crate::distance::tile::{Pairs, TILE_COLUMNS, TILE_ROWS, Tile};
 use crate::distance::{Condensed, Metric};
 use crate::job::Job;
 use crate::matrix::blocks;
@@ -61,11 +62,26 @@ pub fn silhouette(
     let points = groups.sorted(&missing::prepare([table], metric, job)?[0], job)?;
     let undefined =
         |pair: [usize; 2], value| explain(metric, pair.map(|row| (row, table.row(row))), value);
-    let source: &Source = &|rows, columns, scratch, visit| {
-        walk_tiles((&points, rows), (&points, columns), Pairs::All, job, scratch, |tile| {
-            tile.rows
-                .clone()
-                .try_for_each(|row| visit(row, tile.columns.start, tile.distances(row)))
+    let quick =
+        gram::points(table, metric, job)?.map(|quick| groups.sorted(&quick, job)).transpose()?;
+    let source: &Source = &|rows, columns, [scratch, spare], visit| {
+        // A block that meets itself has zeros, for which the quick form never vouches.
+        let quick = quick.as_ref().filter(|_| rows != columns);
+        let first = quick.unwrap_or(&points);
+        walk_tiles((first, rows), (first, columns), Pairs::All, job, scratch, |tile| {
+            let (rows, columns) = (tile.rows.clone(), tile.columns.clone());
+            let doubtful = quick.is_some() && dispatch!(job.level, _ => has_undefined(tile));
+            let redone = doubtful.then(|| {
+                Tile::compute(
+                    (&points, rows.clone()),
+                    (&points, columns.clone()),
+                    Pairs::All,
+                    job.level,
+                    spare,
+                )
+            });
+            let tile = redone.as_ref().unwrap_or(tile);
+            rows.into_iter().try_for_each(|row| visit(row, columns.start, tile.distances(row)))
         })
     };
     sweep(
@@ -101,7 +117,7 @@ pub fn silhouette_condensed(
         value,
         reason: "distances must be finite",
     };
-    let source: &Source = &|mut rows, columns, scratch, visit| {
+    let source: &Source = &|mut rows, columns, [scratch, _], visit| {
         rows.try_for_each(|row| {
             let (from, to) = (groups.order[row], &groups.order[columns.clone()]);
             scratch.clear();
@@ -112,11 +128,21 @@ pub fn silhouette_condensed(
     sweep(&groups, source, &undefined, Job::new(control).sized(16 * pair_count(distances.rows())))
 }
 
+#[inline(always)]
+fn has_undefined(tile: &Tile) -> bool {
+    let mut any = false;
+    for row in tile.rows.clone() {
+        any |= first_undefined(tile.distances(row)).is_some();
+    }
+    any
+}
+
 /// Gets a row, a first column, and the distances from there on. Both count in sorted order.
 type Visit<'a> = dyn FnMut(usize, usize, &[f64]) -> Result<()> + 'a;
 /// Visits a block's distances so that each row meets its columns, and each column its rows, in order.
 type Source<'a> =
-    dyn Fn(Range<usize>, Range<usize>, &mut Vec<f64>, &mut Visit) -> Result<()> + Sync + 'a;
+    dyn Fn(Range<usize>, Range<usize>, &mut Scratch, &mut Visit) -> Result<()> + Sync + 'a;
+type Scratch = [Vec<f64>; 2];
 type Undefined<'a> = dyn Fn([usize; 2], f64) -> Error + Sync + 'a;
 
 /// What the rows of one block have seen so far.
@@ -168,9 +194,11 @@ impl Block {
     #[inline(always)]
     fn add_column(&mut self, groups: &Groups, row: usize, left: usize, distances: &[f64]) {
         let running = &mut self.running[left - self.places.start..][..distances.len()];
-        for (offset, (sum, &distance)) in running.iter_mut().zip(distances).enumerate() {
-            // Under some metrics a row is not at distance 0 from itself.
-            *sum += if left + offset == row { 0.0 } else { distance };
+        // Under some metrics a row is not at distance 0 from itself.
+        let itself = row.checked_sub(left).and_then(|own| Some((own, *running.get(own)?)));
+        running.iter_mut().zip(distances).for_each(|(sum, distance)| *sum += distance);
+        if let Some((own, sum)) = itself {
+            running[own] = sum;
         }
         let group = &groups.spans[groups.of_row[groups.order[row]]];
         if row + 1 == group.1.end {
@@ -183,7 +211,7 @@ fn sweep(groups: &Groups, source: &Source, undefined: &Undefined, job: Job) -> R
     let rows = groups.order.len();
     let size = (rows / 128).next_multiple_of(TILE_ROWS).clamp(TILE_ROWS, TILE_COLUMNS);
     let mut all: Vec<Block> = blocks(rows, size).map(Block::new).collect();
-    let meet = |scratch: &mut Vec<f64>, (mut low, high): (Option<&mut Block>, &mut Block)| {
+    let meet = |scratch: &mut Scratch, (mut low, high): (Option<&mut Block>, &mut Block)| {
         let rows = low.as_ref().map_or(&high.places, |low| &low.places).clone();
         source(rows, high.places.clone(), scratch, &mut |row, left, distances| {
             dispatch!(job.level, _ => {
@@ -208,7 +236,7 @@ fn sweep(groups: &Groups, source: &Source, undefined: &Undefined, job: Job) -> R
         let (low, high) = all[first..=last].split_at_mut((last + 1 - first) / 2);
         // From the outside in. An odd block in the middle meets itself.
         let low = low.iter_mut().map(Some).chain([None]);
-        job.for_each_with(low.zip(high.iter_mut().rev()), || Ok(Vec::new()), meet)?;
+        job.for_each_with(low.zip(high.iter_mut().rev()), || Ok(Scratch::default()), meet)?;
     }
     let mut silhouette = Silhouette { widths: vec![0.0; rows], neighbors: vec![0; rows] };
     for (&row, means) in groups.order.iter().zip(all.iter().flat_map(|block| &block.means)) {

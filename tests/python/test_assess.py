@@ -38,6 +38,15 @@ def test_silhouette_equals_scikit_learns(rows, k, metric):
     assert_allclose(clustrs.silhouette(distances, labels).widths, expected, atol=1e-13)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+@pytest.mark.parametrize(("apart", "scale"), [(3, 1), (1e11, 1), (3, 1e151), (3, 1e-145)])
+def test_silhouette_of_a_wide_table_loses_nothing_to_cancellation(metric, apart, scale):
+    labels = np.arange(400) % 4
+    table = (make("duplicates", 400, 40) + apart * (labels[:, None] // 2)) * scale
+    expected = clustrs.silhouette(clustrs.dist(table, metric), labels).widths
+    assert_allclose(clustrs.silhouette(table, labels, metric).widths, expected, atol=1e-13)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "pearson", "spearman", "kendall", "russellrao"])
 def test_silhouette_of_a_table_with_gaps_is_that_of_its_distances(metric):
     table, labels = with_gaps(make("rounded", 90, 20)), np.arange(90) % 4

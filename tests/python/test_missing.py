@@ -65,7 +65,7 @@ def test_correlations_equal_pandas(shape, metric, decimals):
     assert_allclose(clustrs.dist(table, metric).square(), expected, atol=1e-13)
 
 
-@pytest.mark.parametrize("shape", [(35, 17), (5, 700)])
+@pytest.mark.parametrize("shape", [(35, 17), (5, 700), (10, 1100)])
 @pytest.mark.parametrize("decimals", [0, 9])
 def test_kendall_is_tau_b(shape, decimals):
     table = with_gaps(np.random.default_rng(0).normal(0, 2, shape).round(decimals))

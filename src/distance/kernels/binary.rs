@@ -21,7 +21,7 @@ pub(super) struct RawValues {
 
 /// Adds the set bits of each lane of `bits` to the integer kept in that lane of `sum`.
 #[inline(always)]
-pub(super) fn add_set_bits<S: Simd>(sum: Lanes<S>, bits: S::u64s) -> Lanes<S> {
+pub(crate) fn add_set_bits<S: Simd>(sum: Lanes<S>, bits: S::u64s) -> Lanes<S> {
     (sum.bitcast::<S::u64s>() + bits.count_ones()).bitcast()
 }
 

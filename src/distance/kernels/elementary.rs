@@ -20,7 +20,7 @@ pub(crate) fn unit_scale(magnitude: f64) -> f64 {
 
 /// The integer below 2^52 that a sum of population counts keeps in the bits of an `f64`.
 #[inline(always)]
-pub(super) fn count(bits: f64) -> f64 {
+pub(crate) fn count(bits: f64) -> f64 {
     f64::from_bits(bits.to_bits() | TWO_TO_52.to_bits()) - TWO_TO_52
 }
 

@@ -11,9 +11,9 @@ use crate::distance::condensed::pair_count;
 use crate::distance::tile::{Lanes, Term, Tile};
 
 /// Signs take d² / 8 bytes a row, which beyond this width dwarfs the table.
-const MOST_COLUMNS_FOR_SIGNS: usize = 1024;
+pub(crate) const MOST_COLUMNS_FOR_SIGNS: usize = 1024;
 
-pub(super) fn kernel(columns: usize) -> Arc<dyn Kernel> {
+pub(crate) fn kernel(columns: usize) -> Arc<dyn Kernel> {
     if columns <= MOST_COLUMNS_FOR_SIGNS {
         Arc::new(Signs { columns })
     } else {

@@ -1,10 +1,10 @@
 //! Each metric as a way to prepare a row and to fill a tile.
 
-pub(super) mod angle;
+pub(crate) mod angle;
 pub(super) mod binary;
-mod elementary;
+pub(super) mod elementary;
 pub(super) mod kendall;
-pub(super) mod norm;
+pub(crate) mod norm;
 pub(super) mod ratio;
 mod whitened;
 

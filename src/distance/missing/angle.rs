@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, dispatch, f64x8, prelude::*};
 
-use super::{Shared, store};
+use super::{Line, Shared, is_flat, lanes, store};
 use crate::distance::Metric;
 use crate::distance::kernels::angle::Product;
 use crate::distance::kernels::{Kernel, largest_magnitude, unit_scale};
@@ -23,25 +23,48 @@ const LEAST_SHARE_OF_SPREAD: f64 = 1e-3;
 pub(super) struct Angle {
     shared: Shared,
     roots: Vec<f64>,
+    centres: bool,
 }
 
 /// Weighted sums for each point of a panel.
 #[derive(Clone, Copy, Default)]
 struct Totals {
-    weight: [f64; PANEL],
-    sum: [f64; PANEL],
-    squares: [f64; PANEL],
+    weight: Line,
+    sum: Line,
+    squares: Line,
 }
 
 const TOTALS: usize = 3;
 
+/// Lists of missing columns, one after another.
+struct Gaps {
+    columns: Vec<usize>,
+    /// 0, then where each list ends.
+    ends: Vec<usize>,
+}
+
+impl Gaps {
+    fn starting_at(&self, list: usize) -> (&[usize], &[usize]) {
+        (&self.columns, &self.ends[list..])
+    }
+}
+
+/// Copies at most a panel. A whole one, the usual case, takes no call.
+#[inline(always)]
+fn copy_part(from: &[f64], to: &mut [f64]) {
+    match (<&Line>::try_from(from), <&mut Line>::try_from(&mut *to)) {
+        (Ok(from), Ok(to)) => *to = *from,
+        _ => from.iter().zip(to).for_each(|(from, to)| *to = *from),
+    }
+}
+
 impl Angle {
     pub fn new(shared: Shared) -> Self {
-        Self { roots: shared.weights.iter().map(|weight| weight.sqrt()).collect(), shared }
-    }
-
-    fn centres(&self) -> bool {
-        self.shared.metric == Metric::Correlation
+        Self {
+            roots: shared.weights.iter().map(|weight| weight.sqrt()).collect(),
+            centres: shared.metric == Metric::Correlation,
+            shared,
+        }
     }
 
     /// Returns the sum of squares.
@@ -62,7 +85,7 @@ impl Angle {
         let weight =
             sum_of(cells, weights, |cell, weight| if cell.is_nan() { 0.0 } else { weight });
         let mean = sum_of(centred, weights, |cell, weight| cell * scale * weight) / weight;
-        let origin = if self.centres() { mean } else { 0.0 };
+        let origin = if self.centres { mean } else { 0.0 };
         for ((to, &cell), root) in centred.iter_mut().zip(cells).zip(&self.roots) {
             *to = if cell.is_nan() { 0.0 } else { (cell * scale - origin) * root };
         }
@@ -72,94 +95,143 @@ impl Angle {
         squares
     }
 
-    /// For each of `rows` and each of `panels`: that panel's totals outside the row's gaps.
-    #[inline(always)]
-    fn totals_beside(
-        &self,
-        (own, rows): (&Points, Range<usize>),
-        (other, panels): (&Points, Range<usize>),
-    ) -> Vec<Totals> {
-        let columns = self.roots.len();
-        let (mut all, mut gaps) = (Vec::with_capacity(rows.len() * panels.len()), Vec::new());
+    /// The columns that each of `rows` lacks.
+    fn gaps(&self, points: &Points, rows: Range<usize>) -> Gaps {
+        let mut gaps = Gaps { columns: Vec::with_capacity(32 * rows.len()), ends: vec![0] };
         for row in rows {
-            gaps.clear();
-            for (word, line) in own.panel(row)[2 * columns + TOTALS..].iter().enumerate() {
+            for (word, line) in
+                points.panel(row)[2 * self.roots.len() + TOTALS..].iter().enumerate()
+            {
                 let mut bits = line[row % PANEL].to_bits();
                 while bits != 0 {
-                    let column = 64 * word + bits.trailing_zeros() as usize;
-                    gaps.push((column, self.shared.weights[column], self.roots[column]));
+                    gaps.columns.push(64 * word + bits.trailing_zeros() as usize);
                     bits &= bits - 1;
                 }
             }
-            for panel in panels.clone() {
-                let lines = other.panel(panel * PANEL);
-                let [weight, sum, squares] = [0, 1, 2].map(|total| lines[2 * columns + total]);
-                let mut left = Totals { weight, sum, squares };
-                for &(column, weight, root) in &gaps {
-                    let (centred, given) = (&lines[column], &lines[columns + column]);
-                    for lane in 0..PANEL {
-                        left.weight[lane] -= if given[lane].is_nan() { 0.0 } else { weight };
-                    }
-                    for lane in 0..PANEL {
-                        left.sum[lane] -= centred[lane] * root;
-                    }
-                    for lane in 0..PANEL {
-                        left.squares[lane] -= centred[lane] * centred[lane];
-                    }
-                }
-                all.push(left);
+            gaps.ends.push(gaps.columns.len());
+        }
+        gaps
+    }
+
+    /// For each of some rows, whose gaps end at `ends`: the totals of `panel` outside its gaps.
+    ///
+    /// The shared weight is the same from either side, so only one need `WEIGH`.
+    #[inline(never)]
+    fn totals_beside<const WEIGH: bool>(
+        &self,
+        panel: &[Line],
+        (columns, ends): (&[usize], &[usize]),
+        out: &mut [Totals],
+        level: Level,
+    ) {
+        dispatch!(level, simd => for (totals, ends) in out.iter_mut().zip(ends.windows(2)) {
+            self.totals_outside::<_, WEIGH>(simd, panel, &columns[ends[0]..ends[1]], totals);
+        });
+    }
+
+    #[inline(always)]
+    fn totals_outside<S: Simd, const WEIGH: bool>(
+        &self,
+        simd: S,
+        panel: &[Line],
+        gaps: &[usize],
+        out: &mut Totals,
+    ) {
+        let (roots, weights) = (&self.roots[..], &self.shared.weights[..self.roots.len()]);
+        let (centred, rest) = panel.split_at(roots.len());
+        let (given, totals) = rest.split_at(roots.len());
+        let mut weight = f64x8::from_slice(simd, &totals[0]);
+        let mut sum = f64x8::from_slice(simd, &totals[1]);
+        let mut squares = f64x8::from_slice(simd, &totals[2]);
+        for &column in gaps {
+            let cells = f64x8::from_slice(simd, &centred[column]);
+            sum -= cells * roots[column];
+            squares -= cells * cells;
+            if WEIGH {
+                let given = f64x8::from_slice(simd, &given[column]);
+                weight -= given
+                    .simd_eq(given)
+                    .select(f64x8::splat(simd, weights[column]), f64x8::splat(simd, 0.0));
             }
         }
-        all
+        weight.store_slice(&mut out.weight);
+        sum.store_slice(&mut out.sum);
+        squares.store_slice(&mut out.squares);
     }
 
     /// The tile's distances, row by row, from its sums of products.
     #[inline(always)]
-    fn distances(&self, tile: &Tile) -> Vec<f64> {
-        let (first, second) = (tile.first, tile.second);
-        let (rows, columns) = (tile.rows.clone(), tile.columns.clone());
-        let panels = |points: &Range<usize>| points.start / PANEL..points.end.div_ceil(PANEL);
-        let (down, across) = (panels(&rows), panels(&columns));
-        let of_rows = self.totals_beside((second, columns.clone()), (first, down.clone()));
-        let of_columns = self.totals_beside((first, rows.clone()), (second, across.clone()));
-        let centres = if self.centres() { 1.0 } else { 0.0 };
+    fn distances<S: Simd>(&self, simd: S, tile: &Tile) -> Vec<f64> {
+        let (first, second, rows, columns) = (tile.first, tile.second, &tile.rows, &tile.columns);
+        let (top, left) = (rows.start / PANEL * PANEL, columns.start / PANEL * PANEL);
+        let (down, across) =
+            (self.gaps(first, top..rows.end), self.gaps(second, left..columns.end));
         let mut distances = vec![0.0; rows.len() * columns.len()];
-        let mut sums = [(); 5].map(|()| vec![0.0; across.len() * PANEL]);
-        for (row, out) in rows.clone().zip(distances.chunks_mut(columns.len())) {
-            let [weight, u_sum, u_squares, v_sum, v_squares] = &mut sums;
-            let skipped = columns.start % PANEL;
-            let beside = of_rows[row / PANEL - down.start..].iter().step_by(down.len());
-            for ((u, sum), squares) in
-                beside.zip(&mut u_sum[skipped..]).zip(&mut u_squares[skipped..])
-            {
-                (*sum, *squares) = (u.sum[row % PANEL], u.squares[row % PANEL]);
-            }
-            let beside = &of_columns[(row - rows.start) * across.len()..][..across.len()];
-            for (panel, v) in beside.iter().enumerate() {
-                weight.as_chunks_mut().0[panel] = v.weight;
-                v_sum.as_chunks_mut().0[panel] = v.sum;
-                v_squares.as_chunks_mut().0[panel] = v.squares;
-            }
-            let (wanted, products) = (tile.columns_of(row), tile.distances(row));
-            let (start, len) = (wanted.start - across.start * PANEL, products.len());
-            let [weight, u_sum, u_squares, v_sum, v_squares] = &sums;
-            let (weight, u_sum, v_sum) =
-                (&weight[start..][..len], &u_sum[start..][..len], &v_sum[start..][..len]);
-            let (u_squares, v_squares) = (&u_squares[start..][..len], &v_squares[start..][..len]);
-            let (u_whole, v_whole) = (first.norms[row], &second.norms[wanted.start..][..len]);
-            let out = &mut out[wanted.start - columns.start..][..len];
-            for k in 0..len {
-                let share = centres / weight[k];
-                let u = u_squares[k] - u_sum[k] * u_sum[k] * share;
-                let v = v_squares[k] - v_sum[k] * v_sum[k] * share;
-                let cosine = (products[k] - u_sum[k] * v_sum[k] * share) / (u * v).sqrt();
-                let trusted = (u > LEAST_SHARE_OF_SPREAD * u_whole)
-                    & (v > LEAST_SHARE_OF_SPREAD * v_whole[k])
-                    & (weight[k] > 0.0);
-                out[k] = if trusted { 1.0 - cosine.clamp(-1.0, 1.0) } else { f64::NAN };
+        let (mut of_rows, mut of_columns) =
+            ([Totals::default(); PANEL], [Totals::default(); PANEL]);
+        for (i, top) in (top..rows.end).step_by(PANEL).enumerate() {
+            for (j, left) in (left..columns.end).step_by(PANEL).enumerate() {
+                if tile.columns_of(top).start >= left + PANEL {
+                    continue;
+                }
+                self.totals_beside::<false>(
+                    first.panel(top),
+                    across.starting_at(j * PANEL),
+                    &mut of_rows,
+                    tile.level,
+                );
+                self.totals_beside::<true>(
+                    second.panel(left),
+                    down.starting_at(i * PANEL),
+                    &mut of_columns,
+                    tile.level,
+                );
+                let v_whole = second.panel(left)[2 * self.roots.len() + 2];
+                for row in top.max(rows.start)..rows.end.min(top + PANEL) {
+                    let (own, wanted) = (row % PANEL, tile.columns_of(row));
+                    let span = wanted.start.max(left)..wanted.end.min(left + PANEL);
+                    if span.is_empty() {
+                        continue;
+                    }
+                    let products = &tile.distances(row)[span.start - wanted.start..][..span.len()];
+                    let out = &mut distances
+                        [(row - rows.start) * columns.len() + span.start - columns.start..];
+                    let u = [
+                        lanes(|lane| of_rows[lane].sum[own]),
+                        lanes(|lane| of_rows[lane].squares[own]),
+                    ];
+                    let (mut line, used) = ([0.0; PANEL], span.start - left..span.end - left);
+                    copy_part(products, &mut line[used.clone()]);
+                    let line =
+                        self.finish(simd, &line, u, &of_columns[own], first.norms[row], &v_whole);
+                    copy_part(&line[used], &mut out[..span.len()]);
+                }
             }
         }
         distances
+    }
+
+    /// One row's distances to a panel, or NaN where too many digits cancel.
+    #[inline(always)]
+    fn finish<S: Simd>(
+        &self,
+        simd: S,
+        products: &Line,
+        [u_sum, u_squares]: [Line; 2],
+        v: &Totals,
+        u_whole: f64,
+        v_whole: &Line,
+    ) -> Line {
+        let load = |line: &Line| f64x8::from_slice(simd, line);
+        let (u_sum, v_sum, weight) = (load(&u_sum), load(&v.sum), load(&v.weight));
+        let share = f64x8::splat(simd, if self.centres { 1.0 } else { 0.0 }) / weight;
+        let u = load(&u_squares) - u_sum * u_sum * share;
+        let v = load(&v.squares) - v_sum * v_sum * share;
+        let cosine = (load(products) - u_sum * v_sum * share) / (u * v).sqrt();
+        let trusted = u.simd_gt(LEAST_SHARE_OF_SPREAD * u_whole)
+            & v.simd_gt(load(v_whole) * LEAST_SHARE_OF_SPREAD)
+            & weight.simd_gt(0.0);
+        trusted.select(-cosine.max(-1.0).min(1.0) + 1.0, f64x8::splat(simd, f64::NAN)).to_array()
     }
 }
 
@@ -169,18 +241,13 @@ impl Kernel for Angle {
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
-        let mut present = cells.iter().filter(|cell| !cell.is_nan());
-        let level_of_flat = if self.centres() { present.next() } else { Some(&0.0) };
-        // A row of one value is left for the error about its pairs, which says more.
-        let flat =
-            present.clone().next().is_some() && present.all(|cell| Some(cell) == level_of_flat);
         let squares = dispatch!(level, _ => self.prepare_row(cells, features));
-        if flat { f64::NAN } else { squares.max(0.0) }
+        if is_flat(cells, self.centres) { f64::NAN } else { squares.max(0.0) }
     }
 
     fn fill(&self, tile: &mut Tile) {
         tile.sum(Product, self.roots.len());
-        let distances = dispatch!(tile.level, _ => self.distances(tile));
+        let distances = dispatch!(tile.level, simd => self.distances(simd, tile));
         store(tile, &distances);
         self.shared.repair(tile, self.roots.len());
     }

@@ -2,6 +2,7 @@
 
 mod angle;
 mod ranks;
+mod signs;
 mod sums;
 
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use super::Metric;
 use super::condensed::Condensed;
 use super::kernels::{self, Extent, Kernel};
 use super::pairwise::condensed;
-use super::points::Points;
+use super::points::{PANEL, Points};
 use super::standardize::{ensure_no_infinity, summarize_columns};
 use super::tile::Tile;
 use crate::job::Job;
@@ -113,7 +114,12 @@ fn fit(metric: &Metric, tables: &[Matrix], gaps: bool, job: Job) -> Result<Arc<d
     Ok(match plain {
         Metric::Cosine | Metric::Correlation => Arc::new(angle::Angle::new(shared)),
         Metric::Spearman => Arc::new(ranks::Ranks { columns, kendall: false }),
-        Metric::Kendall => Arc::new(ranks::Ranks { columns, kendall: true }),
+        Metric::Kendall => {
+            match signs::Signs::new(tables.iter().map(|table| table.rows()).sum(), columns) {
+                Some(signs) => Arc::new(signs),
+                None => Arc::new(ranks::Ranks { columns, kendall: true }),
+            }
+        }
         _ => Arc::new(sums::Sums::new(
             shared,
             divisors,
@@ -170,6 +176,15 @@ fn deviations(variances: Option<&[f64]>, table: Matrix, job: Job) -> Result<Vec<
     }
 }
 
+/// Whether a row is constant or, if it is not to be `centred`, all zeros.
+///
+/// A row of one value passes as not constant: the error about its pairs says more.
+fn is_flat(cells: &[f64], centred: bool) -> bool {
+    let mut present = cells.iter().filter(|cell| !cell.is_nan());
+    let level = if centred { present.next() } else { Some(&0.0) };
+    present.clone().next().is_some() && present.all(|cell| Some(cell) == level)
+}
+
 fn cells(row: Values) -> impl Iterator<Item = f64> + Clone {
     (0..row.len()).map(move |column| row.get(column))
 }
@@ -178,13 +193,10 @@ fn cells(row: Values) -> impl Iterator<Item = f64> + Clone {
 pub(crate) fn explain(metric: &Metric, pair: [(usize, Values); 2], value: f64) -> Error {
     let metric = metric.split_weights().0;
     let correlates = matches!(metric, Metric::Correlation | Metric::Spearman | Metric::Kendall);
-    let flat = |cells: &mut dyn Iterator<Item = f64>| {
-        let level = if correlates { cells.next() } else { Some(0.0) };
-        cells.filter(|&cell| Some(cell) != level).count() == 0
-    };
     let [(first, u), (second, v)] = pair;
     let shared = cells(u).zip(cells(v)).filter(|(u, v)| !u.is_nan() && !v.is_nan());
-    let reason = match shared.clone().count() {
+    let (u, v): (Vec<f64>, Vec<f64>) = shared.unzip();
+    let reason = match u.len() {
         0 => "they have no values in common; drop one of them, or fill in the missing values",
         1 if correlates => {
             "they have only one value in common, and a correlation needs two; \
@@ -193,7 +205,7 @@ pub(crate) fn explain(metric: &Metric, pair: [(usize, Values); 2], value: f64) -
         _ if value.is_infinite() && *metric != Metric::JensenShannon => {
             "it is beyond the range of float64; scale the table down"
         }
-        _ if !flat(&mut shared.clone().map(|(u, _)| u)) && !flat(&mut shared.map(|(_, v)| v)) => {
+        _ if !is_flat(&u, correlates) && !is_flat(&v, correlates) => {
             "this metric is undefined for their values; use another metric"
         }
         _ if correlates => {
@@ -267,6 +279,14 @@ impl Shared {
         let job = Job::new(None).serial();
         Some(stretch * condensed(&Points::new(table, &metric, job).ok()?, job).ok()?[0])
     }
+}
+
+/// One value for each point of a panel.
+type Line = [f64; PANEL];
+
+#[inline(always)]
+fn lanes(value: impl Fn(usize) -> f64) -> Line {
+    [value(0), value(1), value(2), value(3), value(4), value(5), value(6), value(7)]
 }
 
 /// Sets the tile's distances to `distances`, which cover its whole rectangle, row by row.

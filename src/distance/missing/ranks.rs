@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
-use super::store;
+use super::{Line, is_flat, lanes, store};
 use crate::distance::kernels::Kernel;
 use crate::distance::kernels::kendall::{RankCounts, distance};
 use crate::distance::points::{PANEL, Points};
@@ -27,8 +27,6 @@ struct Sorted {
     /// Each column's run of ties, as places in `order`. Empty for a gap.
     runs: Vec<[u32; 2]>,
 }
-
-type Line = [f64; PANEL];
 
 /// Twice the ranks, less one, of a panel's rows beside each row of another panel.
 struct PanelRanks {
@@ -69,11 +67,6 @@ impl PanelRanks {
             (self.shared[own], self.squares[own]) = (count, squares);
         }
     }
-}
-
-#[inline(always)]
-fn lanes(value: impl Fn(usize) -> f64) -> Line {
-    [value(0), value(1), value(2), value(3), value(4), value(5), value(6), value(7)]
 }
 
 impl Ranks {
@@ -183,8 +176,7 @@ impl Kernel for Ranks {
             }
             low += ties.len();
         }
-        let constant = matches!(order[..], [least, .., most] if cells[least] == cells[most]);
-        if constant { f64::NAN } else { order.len() as f64 }
+        if is_flat(cells, true) { f64::NAN } else { order.len() as f64 }
     }
 
     fn fill(&self, tile: &mut Tile) {

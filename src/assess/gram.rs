@@ -1,0 +1,68 @@
+//! Euclidean distances from dot products: a third less work, where SciPy's last bit is not owed.
+
+use std::sync::Arc;
+
+use fearless_simd::Level;
+
+use crate::distance::Metric;
+use crate::distance::kernels::Kernel;
+use crate::distance::kernels::angle::Product;
+use crate::distance::kernels::norm::SAFE_SUMS;
+use crate::distance::missing::{has_gaps, sum_of};
+use crate::distance::points::Points;
+use crate::distance::standardize::summarize_columns;
+use crate::distance::tile::Tile;
+use crate::job::Job;
+use crate::{Matrix, Result};
+
+/// With fewer columns, the saving is less than the cost of the guard.
+const FEWEST_COLUMNS: usize = 16;
+/// A squared distance below this share of the squared norms has lost over eight bits.
+const LEAST_SHARE_OF_NORMS: f64 = 1.0 / 256.0;
+
+/// Features are the cells less their columns' means, and the norm is their sum of squares.
+struct Gram {
+    means: Vec<f64>,
+    takes_root: bool,
+}
+
+/// The rows of `table`, if the shortcut applies. A distance that it cannot vouch for is NaN.
+pub(super) fn points(table: Matrix, metric: &Metric, job: Job) -> Result<Option<Points>> {
+    let euclidean = matches!(metric, Metric::Euclidean | Metric::SqEuclidean);
+    if !euclidean || table.columns() < FEWEST_COLUMNS || has_gaps(table, job)? {
+        return Ok(None);
+    }
+    let means = summarize_columns(table, None, job)?.iter().map(|column| column.mean(0)).collect();
+    let gram = Gram { means, takes_root: *metric == Metric::Euclidean };
+    Points::prepare(table, Arc::new(gram), job).map(Some)
+}
+
+#[inline(always)]
+fn guarded_square(product: f64, u: f64, v: f64) -> f64 {
+    let square = (u + v) - (product + product);
+    let trusted =
+        (square > LEAST_SHARE_OF_NORMS * (u + v) + SAFE_SUMS.start) & (u + v < SAFE_SUMS.end);
+    if trusted { square } else { f64::NAN }
+}
+
+impl Kernel for Gram {
+    fn features(&self) -> usize {
+        self.means.len()
+    }
+
+    fn prepare(&self, cells: &mut [f64], features: &mut [f64], _: Level) -> f64 {
+        for ((feature, cell), mean) in features.iter_mut().zip(&*cells).zip(&self.means) {
+            *feature = cell - mean;
+        }
+        sum_of(features, features, |a, b| a * b)
+    }
+
+    fn fill(&self, tile: &mut Tile) {
+        tile.sum(Product, self.features());
+        if self.takes_root {
+            tile.finish(|[product], u, v| guarded_square(product, u, v).sqrt());
+        } else {
+            tile.finish(|[product], u, v| guarded_square(product, u, v));
+        }
+    }
+}
