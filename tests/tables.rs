@@ -13,7 +13,8 @@ const COLUMNS: usize = 19;
 /// Rows with many ties and gaps. The first two columns keep every distance defined.
 fn gapped_rows() -> impl Strategy<Value = Vec<f64>> {
     let cell = prop_oneof![4 => (-4..5).prop_map(f64::from), 1 => Just(f64::NAN)];
-    let row = prop::collection::vec(cell, COLUMNS - 2).prop_map(|rest| [vec![1.0, 2.0], rest].concat());
+    let row =
+        prop::collection::vec(cell, COLUMNS - 2).prop_map(|rest| [vec![1.0, 2.0], rest].concat());
     prop::collection::vec(row, 3..45).prop_map(|rows| rows.concat())
 }
 
@@ -81,12 +82,15 @@ proptest! {
 #[test]
 fn a_new_row_joins_a_lone_group_at_the_height_of_the_last_merge() {
     let cells = [0.0, 0.0, 1.0, 0.5, 0.25, 2.0, 3.0, 1.0, 40.0, 50.0];
-    let rows = |span: std::ops::Range<usize>| Matrix::new(&cells[2 * span.start..2 * span.end], span.len(), 2).unwrap();
+    let rows = |span: std::ops::Range<usize>| {
+        Matrix::new(&cells[2 * span.start..2 * span.end], span.len(), 2).unwrap()
+    };
     use Method::*;
     for method in [Single, Complete, Average, Centroid, Ward, Within] {
         for metric in [Metric::Euclidean, Metric::Cityblock] {
             let height = linkage(rows(0..5), &metric, method, None).unwrap().merges()[3].height;
-            let placed = assess::assign(rows(4..5), rows(0..4), &[7; 4], &metric, method, None).unwrap();
+            let placed =
+                assess::assign(rows(4..5), rows(0..4), &[7; 4], &metric, method, None).unwrap();
             assert_eq!(placed.labels, [7]);
             assert!((placed.distances[0] / height - 1.0).abs() < 1e-13, "{method:?} {metric:?}");
         }
@@ -95,8 +99,10 @@ fn a_new_row_joins_a_lone_group_at_the_height_of_the_last_merge() {
 
 #[test]
 fn bad_input_is_an_error() {
-    let (points, none) = (Matrix::new(&[0.0, 1.0, 5.0], 3, 1).unwrap(), Matrix::new::<f64>(&[], 0, 1).unwrap());
-    let (wide, metric, ward) = (Matrix::new(&[0.0, 1.0], 1, 2).unwrap(), &Metric::Euclidean, Method::Ward);
+    let (points, none) =
+        (Matrix::new(&[0.0, 1.0, 5.0], 3, 1).unwrap(), Matrix::new::<f64>(&[], 0, 1).unwrap());
+    let (wide, metric, ward) =
+        (Matrix::new(&[0.0, 1.0], 1, 2).unwrap(), &Metric::Euclidean, Method::Ward);
     assert!(assess::silhouette(points, metric, &[0, 1], None).is_err());
     assert!(assess::silhouette(none, metric, &[], None).is_err());
     assert!(assess::anova(points, &[4, 4, 4], None).is_err());
@@ -116,9 +122,18 @@ fn bad_input_is_an_error() {
 #[test]
 fn a_cancelled_bootstrap_is_not_a_lost_replicate() {
     let cells: Vec<f64> = (0..9 * COLUMNS).map(|cell| (cell as f64).sin()).collect();
-    let (control, endless) = (Control::new(), Resampling { replicates: 1 << 30, ..Resampling::default() });
+    let (control, endless) =
+        (Control::new(), Resampling { replicates: 1 << 30, ..Resampling::default() });
     std::thread::scope(|scope| {
-        let run = || assess::bootstrap(table(&cells), &Metric::Cosine, Method::Average, &endless, Some(&control));
+        let run = || {
+            assess::bootstrap(
+                table(&cells),
+                &Metric::Cosine,
+                Method::Average,
+                &endless,
+                Some(&control),
+            )
+        };
         let running = scope.spawn(run);
         while control.progress().stage != "bootstrap" && !running.is_finished() {
             std::thread::yield_now();

@@ -30,8 +30,8 @@ pub struct Assignment {
 /// under the linkage method. The groups do not change.
 ///
 /// Rules that depend on the order of past merges use their nearest kin: weighted and flexible use
-/// average, and median uses centroid. Weights are read as by
-/// [`linkage_condensed`](crate::linkage::linkage_condensed), variances are estimated from `table`
+/// average, and median uses centroid. A weight stands for that many equal rows,
+/// variances are estimated from `table`
 /// alone, and missing cells are treated as by
 /// [`pairwise_complete`](crate::distance::pairwise_complete).
 ///
@@ -71,12 +71,7 @@ fn place(
     options: Options,
     job: Job,
 ) -> Result<Assignment> {
-    let usable = |weights: &[f64]| {
-        weights.len() == table.rows() && weights.iter().all(|&w| w > 0.0 && w.is_finite())
-    };
-    if !options.weights.is_none_or(usable) {
-        return Err(Error::argument("weights", "each row needs one, positive and finite"));
-    }
+    options.validate(table.rows())?;
     let groups = Groups::new(labels, table.rows())?;
     if new_rows.columns() != table.columns() {
         let reason = format!("they have {} columns, not {}", new_rows.columns(), table.columns());
@@ -87,8 +82,7 @@ fn place(
         Method::Median => Method::Centroid,
         method => method,
     };
-    let weights: Vec<f64> =
-        groups.order.iter().map(|&row| options.weights.map_or(1.0, |w| w[row])).collect();
+    let weights: Vec<f64> = groups.order.iter().map(|&row| options.weight(row)).collect();
     let sizes = groups.spans.iter().map(|(_, span)| weights[span.clone()].iter().sum()).collect();
     let mut rule = Rule { method, squared: options.squared, scale: 1.0, weights, sizes };
     let row_of = |row: usize| match row.checked_sub(table.rows()) {
@@ -115,7 +109,7 @@ fn place(
         let one_each = Groups::new(&labels, labels.len())?;
         let undefined =
             |new: usize, group: usize, value| undefined([table.rows() + new, firsts[group]], value);
-        return Search { groups: &one_each, members: &means, rule, by_means: true, job }
+        return Search { groups: &one_each, members: &means, rule, job }
             .run(&new, &undefined, None);
     }
     let members = groups.sorted(&members, job)?;
@@ -125,7 +119,7 @@ fn place(
     let from_member = |row: usize, place: usize, value| {
         undefined([groups.order[row], groups.order[place]], value)
     };
-    Search { groups: &groups, members: &members, rule, by_means: false, job }.run(
+    Search { groups: &groups, members: &members, rule, job }.run(
         &new,
         &from_new,
         Some(&from_member),
@@ -164,25 +158,18 @@ impl Rule {
         }
     }
 
-    /// Adds the distances from a cluster of size `own` to members of the given `weights`.
-    ///
-    /// Under `as_rule`, each is the method's own distance between two clusters, and is first turned
-    /// back into the sum over their pairs of rows.
+    /// Adds the distances from a row of weight `own` to members of the given `weights`.
     #[inline(always)]
-    fn add(&self, total: f64, own: f64, distances: &[f64], weights: &[f64], as_rule: bool) -> f64 {
+    fn add(&self, total: f64, own: f64, distances: &[f64], weights: &[f64]) -> f64 {
         let (scale, squared) = (self.scale, self.squared);
         let square =
             |distance: f64| distance * scale * if squared { 1.0 } else { distance * scale };
         match self.method {
             Method::Single => distances.iter().copied().fold(total, f64::min),
             Method::Complete => distances.iter().copied().fold(total, f64::max),
-            Method::Ward if as_rule => {
-                total + sum_of(distances, weights, |d, w| square(d) * (own + w) * 0.5)
-            }
             Method::Ward | Method::Centroid => {
                 total + sum_of(distances, weights, |d, w| square(d) * own * w)
             }
-            Method::Within => total + sum_of(distances, weights, |d, w| d * pairs(own + w)),
             _ => total + sum_of(distances, weights, |d, w| d * own * w),
         }
     }
@@ -195,7 +182,7 @@ impl Rule {
             Method::Single | Method::Complete => total,
             Method::Centroid => from_mean,
             Method::Ward => 2.0 * size / (size + 1.0) * from_mean,
-            Method::Within => (total + inner) / pairs(size + 1.0),
+            Method::Within => (total + inner) / ((size + 1.0) * size / 2.0),
             _ => total / size,
         }
     }
@@ -209,15 +196,10 @@ impl Rule {
     }
 }
 
-fn pairs(size: f64) -> f64 {
-    size * (size - 1.0) * 0.5
-}
-
 struct Search<'a> {
     groups: &'a Groups,
     members: &'a Points,
     rule: Rule,
-    by_means: bool,
     job: Job<'a>,
 }
 
@@ -250,8 +232,7 @@ impl Search<'_> {
                     self.for_each_part(tile, undefined, |row, group, places, distances| {
                         let (row, (label, span)) = (row - rows.start, &self.groups.spans[group]);
                         let weights = &self.rule.weights[places.clone()];
-                        totals[row] =
-                            self.rule.add(totals[row], 1.0, distances, weights, !self.by_means);
+                        totals[row] = self.rule.add(totals[row], 1.0, distances, weights);
                         if places.end == span.end {
                             let total = std::mem::replace(&mut totals[row], self.rule.start());
                             let linkage = self.rule.linkage(group, total, inner[group]);
@@ -312,8 +293,7 @@ impl Search<'_> {
                 &mut Vec::new(),
                 |tile| {
                     self.for_each_part(tile, undefined, |row, _, places, distances| {
-                        total =
-                            self.rule.add(total, weights[row], distances, &weights[places], true);
+                        total = self.rule.add(total, weights[row], distances, &weights[places]);
                     })
                 },
             )?;

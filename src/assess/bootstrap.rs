@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
+use super::hclust::cluster;
 use super::multiscale::{SampleSize, Support};
-use crate::distance::missing::{defined_distances, has_gaps};
-use crate::distance::{Condensed, Metric};
+use crate::distance::Metric;
 use crate::job::Job;
-use crate::linkage::{self, Options};
+use crate::linkage::Options;
 use crate::matrix::{widen, with_slice};
 use crate::tree::Dendrogram;
 use crate::{Control, Error, Matrix, Result, memory};
@@ -51,9 +51,8 @@ pub struct Bootstrap {
 
 /// Clusters the rows of `table`, then does so again and again on columns drawn with replacement.
 ///
-/// Each replicate costs one clustering; they run in parallel. Missing cells are treated as by
-/// [`pairwise_complete`](crate::distance::pairwise_complete), and weights as by
-/// [`linkage_condensed`](linkage::linkage_condensed). See [`Support`] for the p-values.
+/// Each replicate costs one [`hclust`](super::hclust()); they run in parallel. See [`Support`] for
+/// the p-values.
 ///
 /// ```
 /// use clustrs::assess::{Resampling, bootstrap};
@@ -170,13 +169,6 @@ impl Resampling {
 fn generator(seed: u64, draws: usize, replicate: usize) -> Pcg64 {
     let base: u64 = Pcg64::seed_from_u64(seed).random();
     Pcg64::seed_from_u64(base ^ ((draws as u64) << 32 | replicate as u64))
-}
-
-fn cluster(table: Matrix, metric: &Metric, options: Options, job: Job) -> Result<Dendrogram> {
-    if options.weights.is_none() && !has_gaps(table, job)? {
-        return linkage::of_table(table, metric, options, job);
-    }
-    linkage::of_condensed(Condensed::new(&defined_distances(table, metric, job)?)?, options, job)
 }
 
 /// The table with each column taken so many `times`, in `cells`, and the metric that goes with it.

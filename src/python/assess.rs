@@ -54,6 +54,24 @@ fn pairwise_complete<'py>(
         .into_pyarray(py))
 }
 
+/// The linkage matrix.
+#[pyfunction]
+fn hclust<'py>(
+    py: Python<'py>,
+    data: Floats<'py>,
+    metric: &PyMetric,
+    method: &PyMethod,
+    weights: Weights<'py>,
+) -> PyResult<Table<'py, f64>> {
+    let (data, options) = (data.matrix()?, weighted(method, &weights)?);
+    let work = distance_work(data, data, &metric.0);
+    records(
+        py,
+        run(py, work, |control| assess::hclust(data, &metric.0, options, control))?
+            .to_linkage_matrix(),
+    )
+}
+
 /// Each column's center, divisor and offset.
 #[pyfunction]
 fn fit_scaling<'py>(py: Python<'py>, data: Floats<'py>, how: &str) -> PyResult<Table<'py, f64>> {
@@ -238,6 +256,7 @@ pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(dispersion, module)?)?;
     module.add_function(wrap_pyfunction!(fit_scaling, module)?)?;
     module.add_function(wrap_pyfunction!(fit_support, module)?)?;
+    module.add_function(wrap_pyfunction!(hclust, module)?)?;
     module.add_function(wrap_pyfunction!(newick, module)?)?;
     module.add_function(wrap_pyfunction!(pairwise_complete, module)?)?;
     module.add_function(wrap_pyfunction!(schedule, module)?)?;

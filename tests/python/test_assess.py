@@ -11,7 +11,7 @@ from clustrs._clustrs import assess, runtime
 from datasets import make
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from scipy.spatial.distance import cdist, pdist, squareform
+from scipy.spatial.distance import cdist, squareform
 from sklearn import metrics
 
 P = np.array([[0.0], [1], [10], [11]])
@@ -132,7 +132,6 @@ def test_anova_equals_scipys():
 
 
 @pytest.mark.parametrize("method", ["ward", "average", "kmeans"])
-@pytest.mark.skipif(not hasattr(clustrs, "kmeans"), reason="needs kmeans")
 def test_choose_k_equals_scikit_learns_scores(method):
     table = make("mixture", 120)
     report = clustrs.choose_k(table, range(1, 6), method=method)
@@ -158,12 +157,12 @@ def test_choose_k_shows_an_isolated_outlier():
         assert (report["silhouette"].idxmax(), report["smallest_cluster"][2]) == (2, 1)
 
 
-def merged_height(distances, members, method, squared, weights=None):
+def merged_height(distances, members, method, squared):
     """The distance from the last row to `members`, by forcing them to merge first."""
     d = distances[np.ix_([*members, -1], [*members, -1])]
     if method == "within":
         return squareform(d, checks=False).mean()
-    sizes = np.r_[np.ones(len(members)) if weights is None else weights[members], 1]
+    sizes = np.ones(len(d))
     roots = method in ("ward", "centroid") and not squared
     d = d**2 if roots else d.copy()
     for y in range(1, len(members)):
@@ -206,17 +205,13 @@ def test_assign_follows_the_trees_rule(method, metric, gaps):
         assert placed.distances[index] == pytest.approx(min(heights))
 
 
-@pytest.mark.parametrize("method", ["average", "ward", "centroid"])
+@pytest.mark.parametrize("method", ["average", "ward", "centroid", "within"])
 def test_assign_remembers_the_weights(method):
-    rows, weights = make("noise", 31), np.arange(30) % 4 + 1.0
-    partition = clustrs.hclust(rows[:30], method, weights=weights).cut(k=3)
-    square = squareform(pdist(rows))
-    heights = [
-        merged_height(square, partition.members(g), method, False, weights) for g in range(3)
-    ]
-    assert clustrs.assign(rows[30:], rows[:30], partition).distances[0] == pytest.approx(
-        min(heights)
-    )
+    table, new, weights = make("noise", 30), make("noise", 9, seed=1), np.arange(30) % 4 + 1
+    partition = clustrs.hclust(table, method, weights=weights).cut(k=3)
+    repeated = table.repeat(weights, axis=0), partition.labels.repeat(weights)
+    expected = clustrs.assign(new, *repeated, method).distances
+    assert_allclose(clustrs.assign(new, table, partition).distances, expected)
 
 
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
@@ -232,7 +227,6 @@ def test_assign_estimates_variances_from_the_old_rows_alone(metric):
     assert_array_equal(clustrs.assign(new, table, partition), partition.labels[nearest])
 
 
-@pytest.mark.skipif(not hasattr(clustrs, "kmeans"), reason="needs kmeans")
 def test_assign_matches_columns_by_name_and_reuses_the_scaling():
     frame = named(make("mixture", 60) * [1, 10, 100, 1, 1])
     for partition in (
@@ -243,6 +237,7 @@ def test_assign_matches_columns_by_name_and_reuses_the_scaling():
         placed = clustrs.assign(pl.from_pandas(new.reset_index()), frame, partition)
         assert (placed.names, list(placed)) == (["case7", "case3"], list(partition[[7, 3]]))
         assert len(placed.sizes) == 5
+        assert list(clustrs.assign(frame.loc["case7"], frame, partition)) == [partition[7]]
         with pytest.raises(ValueError, match="lack 'x2'"):
             clustrs.assign(new.drop(columns="x2"), frame, partition)
 

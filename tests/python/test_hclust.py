@@ -64,15 +64,22 @@ def test_squared_updates_the_distances_as_given(method):
     assert_allclose(clustrs.hclust(table, method, squared=True).heights, roots**2)
 
 
-@pytest.mark.parametrize("method", ["average", "centroid", "ward", "within"])
-def test_weights_resume_a_tree_from_the_middle(method):
+@pytest.mark.parametrize("method", ["average", "centroid", "ward"])
+@pytest.mark.parametrize("gap", [0, np.nan])
+def test_a_weight_stands_for_equal_rows(method, gap):
     table = pd.DataFrame(make("noise", 12), list("abcdefghijkl"))
+    table.iloc[2, 2] = gap
     weights = pd.Series(np.arange(12) % 3 + 1, table.index)
-    tree = clustrs.hclust(table, method, weights=weights[::-1])
-    assert_same_tree(tree.Z, clustrs.hclust(clustrs.dist(table), method, weights=weights).Z)
-    if method in ("average", "centroid"):
-        repeated = hierarchy.linkage(np.repeat(table, weights, axis=0), method)
-        assert_allclose(tree.heights, repeated[-11:, 2])
+    repeated = clustrs.hclust(np.repeat(table, weights, axis=0), method)
+    assert_allclose(
+        clustrs.hclust(table, method, weights=weights[::-1]).heights, repeated.heights[-11:]
+    )
+
+
+def test_weights_beside_distances_are_rs_members():
+    # From R: hclust(as.dist(square), "ward.D", members = c(3, 1, 2))
+    tree = clustrs.hclust(SQUARE, "ward.D", "precomputed", weights=[3, 1, 2])
+    assert_allclose(tree.heights, [1, 4.5])
 
 
 @pytest.mark.parametrize(

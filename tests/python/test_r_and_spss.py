@@ -103,7 +103,6 @@ def test_silhouette(r):
 
 
 @pytest.mark.parametrize("algorithm", ["Lloyd", "Hartigan-Wong"])
-@pytest.mark.skipif(not hasattr(clustrs, "kmeans"), reason="needs kmeans")
 def test_kmeans_and_its_anova(r, algorithm):
     for name, runs in r["kmeans"].items():
         for k, run in runs.items():

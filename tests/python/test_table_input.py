@@ -62,7 +62,8 @@ def test_nullable_and_mixed_dtypes(convert):
         ({"x": ["1.5", "2.5", "3"], "y": [1, 2, 3]}, "column 'x' .* looks numeric"),
         ({"id": NAMES, "x": ["1", "n.d.", "3"]}, "'x' .* because row 'b b' holds 'n.d.'"),
         ({"y": [1, 2, 3], "x": ["1,5", "2,5", "3,0"]}, "'x' .* holds '1,5'"),
-        ({"id": NAMES}, "empty: it has 3 rows and 0 numeric columns"),
+        ({"id": NAMES}, "empty: it has 3 rows and 0 columns of values"),
+        ({"id": ["a", "b", None], "x": [1, 2, None]}, "column 'id' .* is empty in row 2"),
     ],
 )
 def test_text_is_refused_by_name(frame, columns, message):

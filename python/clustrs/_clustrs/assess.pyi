@@ -15,6 +15,7 @@ __all__ = [
     "dispersion",
     "fit_scaling",
     "fit_support",
+    "hclust",
     "newick",
     "pairwise_complete",
     "schedule",
@@ -22,6 +23,9 @@ __all__ = [
 ]
 
 def pairwise_complete(data: Floats, metric: Metric) -> NDArray[np.float64]: ...
+def hclust(
+    data: Floats, metric: Metric, method: Method, weights: NDArray[np.float64] | None
+) -> NDArray[np.float64]: ...
 def fit_scaling(data: Floats, how: str) -> NDArray[np.float64]: ...
 def apply_scaling(data: Floats, scales: NDArray[np.float64]) -> NDArray[np.float64]: ...
 def newick(

@@ -78,14 +78,15 @@ def assign(
     recipe = labels.recipe.updated(
         metric, metric_arguments, method=method, squared=squared, **settings
     )
-    if recipe.method == "kmeans":
-        if not hasattr(partition, "predict") or metric or of or standardize is not None:
+    if method is None and hasattr(partition, "predict"):
+        if metric or metric_arguments or of or standardize is not None:
             raise ValueError(
-                "k-means assigns by the centres and settings of a result of clustrs.kmeans; "
-                "to use others, pass a linkage method such as method='centroid'"
+                "k-means assigns by its own centres and settings; to use others, pass a linkage "
+                "method such as method='centroid'"
             )
-        predicted: Partition = partition.predict(new_rows)
-        return predicted
+        fit: Any = partition
+        cases = recipe.read(new_rows, variables=fit._variables, what="new_rows").observations
+        return Partition(fit.predict(new_rows), cases, k=fit.k, recipe=recipe)
     old = recipe.read(table, names)
     new = recipe.read(new_rows, variables=old.variables, what="new_rows")
     labels, scaling = labels.along(old.observations), Scaling.fit(old, recipe.standardize)

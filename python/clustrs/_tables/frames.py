@@ -37,11 +37,19 @@ class Frame(Protocol):
     def numbers(self, columns: list[int], dtype: type) -> NDArray[Any]: ...
 
 
-def as_frame(data: Any) -> Frame | None:
-    """Wrap a frame, or a series as a frame of one column. Anything else gives None."""
+def as_frame(data: Any, wanted: Names | None = None) -> Frame | None:
+    """Wrap a frame or a series. Anything else gives None.
+
+    A series is one column, unless its index has the `wanted` columns: then it is one row.
+    """
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
-        return _PandasFrame(data.to_frame() if data.ndim == 1 else data)
+        if data.ndim == 1:
+            is_row = (
+                wanted is not None and len(wanted) > 1 and set(wanted.values) <= set(data.index)
+            )
+            data = data.to_frame().T if is_row else data.to_frame()
+        return _PandasFrame(data)
     if hasattr(data, "collect_schema") and hasattr(data, "collect"):
         raise TypeError("the table is a lazy frame; pass table.collect()")
     if hasattr(data, "__arrow_c_stream__"):
@@ -130,6 +138,8 @@ def _not_numeric(frame: Frame, columns: list[int], rows: Names, what: str) -> Ex
         )
     repeated = duplicates(cells) if column == 0 else []
     cause = f", and repeats {listing(repeated)}" if repeated else ""
+    if column == 0 and None in cells:
+        cause = f", and is empty in row {rows.quote(cells.index(None))}"
     return ValueError(f"{subject} holds text{cause}{also}; drop it, or {as_names}")
 
 

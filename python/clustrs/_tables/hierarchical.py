@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from clustrs._arrays import as_doubles
-from clustrs._clustrs import linkage
+from clustrs._clustrs import assess, linkage
 from clustrs._metrics import MetricLike
 from clustrs._tables.distances import Distances, as_distances, is_flat, names_of, observe
 from clustrs._tables.names import Names, names_along
@@ -51,8 +51,9 @@ def hclust(
     beta : float, default -0.25
         For ``"flexible"``.
     weights : array_like, optional
-        Each observation's starting size: R's ``members``. The distances are taken to be those
-        between clusters of these sizes.
+        Each observation's starting size. A row of a table stands for that many equal rows.
+        Distances are taken to be those between clusters of these sizes already, as with R's
+        ``members``. The two readings differ for Ward and within-groups only.
 
     Raises
     ------
@@ -111,12 +112,11 @@ def ensure_same_measure(
 
 def grow(observed: Table | Distances, recipe: Recipe) -> Tree:
     method, weights, names = recipe.native_method(), recipe.weights, names_of(observed)
-    # From a table, the extension would read a weight as so many equal rows, which for these two
-    # methods is not R's meaning.
-    as_members = weights is not None and method.name in ("ward", "within")
-    if isinstance(observed, Table) and recipe.is_native and not (as_members or observed.has_gaps()):
+    if isinstance(observed, Table) and recipe.is_native:
         with observed.naming_errors():
-            Z = linkage.linkage(observed.values, recipe.native_metric(), method, weights)
+            Z = assess.hclust(observed.values, recipe.native_metric(), method, weights)
+    elif isinstance(observed, Table) and weights is not None and method.name in ("ward", "within"):
+        raise ValueError(f"weights under {method.name} need a metric by name, not a function")
     else:
         condensed = as_distances(observed, recipe).condensed
         with naming_errors(names, of=recipe.of):

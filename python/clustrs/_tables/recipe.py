@@ -73,9 +73,9 @@ class Recipe:
         what: str = "the table",
     ) -> Table:
         """Read a table the way that the first one was read."""
-        columns = getattr(data, "column_names", getattr(data, "columns", ()))
-        if names is None and self.names_column is not None and self.names_column in list(columns):
-            names = self.names_column
+        if names is None and self.names_column is not None:
+            columns = getattr(data, "column_names", getattr(data, "columns", ()))
+            names = self.names_column if self.names_column in list(columns) else None
         table = read_table(data, of=self.of, names=names, variables=variables, what=what)
         if self.missing == "error":
             table.refuse_missing(what)

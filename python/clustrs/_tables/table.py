@@ -68,8 +68,8 @@ def read_table(
     if type(data).__name__ == "Distances":
         raise TypeError(f"{what} must be the data itself here, not its Distances")
     is_column = isinstance(names, Hashable) and not isinstance(names, range)
-    frame = None if type(data) is np.ndarray else frames.as_frame(data)
     wanted = variables if of == "rows" else None
+    frame = None if type(data) is np.ndarray else frames.as_frame(data, wanted)
     if frame is not None:
         values, rows, columns = frames.split(frame, names if is_column else None, wanted, what)
     else:
@@ -79,7 +79,7 @@ def read_table(
         rows = Names.coerce(names, len(rows))
     if 0 in values.shape:
         raise ValueError(
-            f"{what} is empty: it has {len(rows)} rows and {len(columns)} numeric columns"
+            f"{what} is empty: it has {len(rows)} rows and {len(columns)} columns of values"
         )
     if of == "columns":
         values, rows, columns = values.T, columns, rows

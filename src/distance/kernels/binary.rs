@@ -54,6 +54,23 @@ fn dice(both: f64, differ: f64) -> f64 {
     differ / (2.0 * both + differ)
 }
 
+/// A distance from the counts (both, only the first, only the second, neither) and their total.
+#[inline(always)]
+pub(crate) fn from_counts(metric: &Metric, [both, u, v, neither]: [f64; 4], all: f64) -> f64 {
+    match metric {
+        Metric::Hamming => (u + v) / all,
+        Metric::Jaccard if u + v == 0.0 => 0.0,
+        Metric::Jaccard => (u + v) / (both + u + v),
+        Metric::Dice => dice(both, u + v),
+        Metric::RogersTanimoto => 2.0 * (u + v) / (all + u + v),
+        Metric::RussellRao => (all - both) / all,
+        Metric::SokalSneath => 2.0 * (u + v) / (2.0 * (u + v) + both),
+        Metric::Yule if u * v == 0.0 => 0.0,
+        Metric::Yule => 2.0 * (u * v) / (both * neither + u * v),
+        _ => f64::NAN,
+    }
+}
+
 impl Counts {
     /// Finishes with `distance` of the counts: both, only the first, only the second, neither.
     fn finish(&self, tile: &mut Tile, distance: impl Fn([f64; 4]) -> f64) {
@@ -99,29 +116,16 @@ impl Kernel for Counts {
             Some(weights) => tile.sum(super::Weighted(Contingency, weights), weights.len()),
         }
         let all = self.columns.total_weight();
-        match self.metric {
-            Metric::Hamming => self.finish(tile, |[_, u, v, _]| (u + v) / all),
-            Metric::Jaccard => {
-                self.finish(
-                    tile,
-                    |[both, u, v, _]| {
-                        if u + v == 0.0 { 0.0 } else { (u + v) / (both + u + v) }
-                    },
-                )
-            }
-            Metric::Dice => self.finish(tile, |[both, u, v, _]| dice(both, u + v)),
-            Metric::RogersTanimoto => {
-                self.finish(tile, |[_, u, v, _]| 2.0 * (u + v) / (all + u + v))
-            }
-            Metric::RussellRao => self.finish(tile, |[both, ..]| (all - both) / all),
-            Metric::SokalSneath => {
-                self.finish(tile, |[both, u, v, _]| 2.0 * (u + v) / (2.0 * (u + v) + both));
-            }
-            Metric::Yule => self.finish(tile, |[both, u, v, neither]| {
-                if u * v == 0.0 { 0.0 } else { 2.0 * (u * v) / (both * neither + u * v) }
-            }),
-            _ => unreachable!("{} is not a counting metric", self.metric.name()),
+        // An arm for each metric, so that its formula is a constant inside the loop.
+        macro_rules! finish_as {
+            ($($name:ident),*) => {
+                match self.metric {
+                    $(Metric::$name => self.finish(tile, |counts| from_counts(&Metric::$name, counts, all)),)*
+                    _ => unreachable!("{} is not a counting metric", self.metric.name()),
+                }
+            };
         }
+        finish_as!(Hamming, Jaccard, Dice, RogersTanimoto, RussellRao, SokalSneath, Yule);
     }
 }
 

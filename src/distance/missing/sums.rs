@@ -4,7 +4,7 @@ use fearless_simd::{Level, prelude::*};
 
 use super::Shared;
 use crate::distance::Metric;
-use crate::distance::kernels::binary::Unequal;
+use crate::distance::kernels::binary::{Unequal, from_counts};
 use crate::distance::kernels::norm::{
     Gap, GapToThe, GapToTheWhole, LargestGap, SAFE_SUMS, SquaredGap,
 };
@@ -142,28 +142,15 @@ impl Kernel for Sums {
                 self.sum::<3, 4>(tile, Ones);
                 tile.finish(|[both, u, v, shared], _, _| match shared {
                     0.0 => f64::NAN,
-                    _ => from_counts(metric, [both, u - both, v - both, shared - u - v + both]),
+                    _ => from_counts(
+                        metric,
+                        [both, u - both, v - both, shared - u - v + both],
+                        shared,
+                    ),
                 });
             }
             _ => tile.finish(|[_], _, _| f64::NAN),
         }
         self.shared.repair(tile, 0);
-    }
-}
-
-/// A metric of true and false, from the counts: both, only the first, only the second, neither.
-#[inline(always)]
-fn from_counts(metric: &Metric, [both, u, v, neither]: [f64; 4]) -> f64 {
-    let (differ, all) = (u + v, both + u + v + neither);
-    match metric {
-        Metric::Jaccard if differ == 0.0 => 0.0,
-        Metric::Jaccard => differ / (both + differ),
-        Metric::Dice => differ / (2.0 * both + differ),
-        Metric::RogersTanimoto => 2.0 * differ / (all + differ),
-        Metric::RussellRao => (all - both) / all,
-        Metric::SokalSneath => 2.0 * differ / (2.0 * differ + both),
-        Metric::Yule if u * v == 0.0 => 0.0,
-        Metric::Yule => 2.0 * (u * v) / (both * neither + u * v),
-        _ => f64::NAN,
     }
 }
