@@ -23,7 +23,9 @@ X = TABLES["continuous"]
 def assert_fits_alike(table, **params):
     ours = AgglomerativeClustering(**params).fit(table)
     theirs = cluster.AgglomerativeClustering(**params).fit(table)
-    assert set(vars(ours)) - {"linkage_matrix_", "linkage_params"} == set(vars(theirs))
+    assert set(vars(ours)) - {"linkage_matrix_", "linkage_params", "_fitted_rows"} == set(
+        vars(theirs)
+    )
     np.testing.assert_array_equal(ours.labels_, theirs.labels_, strict=True)
     for name in ("n_clusters_", "n_leaves_", "n_connected_components_", "n_features_in_"):
         assert getattr(ours, name) == getattr(theirs, name)
@@ -145,3 +147,26 @@ def test_the_tree_is_cached_and_column_names_are_kept(tmp_path):
 def test_bad_input_is_named(params, table, message):
     with pytest.raises(ValueError, match=message):
         AgglomerativeClustering(**params).fit(table)
+
+
+@pytest.mark.parametrize(
+    ("linkage", "metric", "params"),
+    [("ward", "l2", {}), ("single", "l1", {}), ("flexible", "minkowski", {"beta": -0.5, "p": 3})],
+)
+def test_predict_places_new_rows_by_the_linkage(linkage, metric, params):
+    table, new = X[:60].copy(), X[60:]
+    model = AgglomerativeClustering(4, linkage=linkage, metric=metric, linkage_params=params)
+    labels = model.fit_predict(table)
+    table[:] = 0
+    distances = pairwise_distances(new, X[:60], "minkowski", p={"l1": 1, "l2": 2}.get(metric, 3))
+    sizes, means = np.bincount(labels), pd.DataFrame(X[:60]).groupby(labels).mean()
+    heights = {
+        "single": pd.DataFrame(distances.T).groupby(labels).min().T,
+        "flexible": pd.DataFrame(distances.T).groupby(labels).mean().T,
+        "ward": pairwise_distances(new, means) ** 2 * sizes / (sizes + 1),
+    }
+    np.testing.assert_array_equal(model.predict(new), np.argmin(heights[linkage], axis=1))
+
+
+def test_predict_needs_rows_and_a_metric_of_ours():
+    assert not hasattr(AgglomerativeClustering(metric="precomputed"), "predict")

@@ -292,8 +292,7 @@ def test_bootstrap_finds_planted_clusters():
     result = pickle.loads(pickle.dumps(result))
     planted = result.to_pandas().query("size == 3")
     assert (len(planted), planted["bp"].min()) == (3, 1)
-    assert sorted(name for cluster in result.clusters(1) for name in cluster) == list("abcdefghi")
-    assert sorted(result.clusters(1)) == [list("abc"), list("def"), list("ghi")]
+    assert result.clusters(1) == [list("abc"), list("def"), list("ghi")]
     assert result.to_newick().endswith(")100;")
 
 

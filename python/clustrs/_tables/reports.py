@@ -159,5 +159,5 @@ def _partitions(
 
     for k in ks:
         with observed.naming_errors():
-            partition = kmeans(observed.values, k, metric=recipe.metric, **fitting)
+            partition = kmeans(observed.values, k, metric=str(recipe.metric), **fitting)
         yield partition

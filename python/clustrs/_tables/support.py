@@ -61,11 +61,11 @@ class Bootstrap(Made):
                 continue
             left, right, _, size = Z[node - leaves]
             if size < leaves and self.au[node - leaves] >= min_au:
-                found.append([names[leaf] for leaf in np.sort(order[start : start + int(size)])])
+                found.append(sorted(order[start : start + int(size)].tolist()))
             else:
                 left_size = 1 if left < leaves else int(Z[int(left) - leaves, 3])
                 waiting += [(int(right), start + left_size), (int(left), start)]
-        return found
+        return [[names[leaf] for leaf in cluster] for cluster in sorted(found)]
 
     def to_pandas(self) -> Any:
         """A pandas frame with each cluster's height, size, support and standard errors."""

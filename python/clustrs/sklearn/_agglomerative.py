@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import cluster
 from sklearn.metrics import pairwise_distances
-from sklearn.utils.validation import check_memory, validate_data
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, check_memory, validate_data
 
 from clustrs._arrays import Floats
 from clustrs._clustrs.tree import Dendrogram
 from clustrs._linkage import linkage
+from clustrs._tables import assign
 from clustrs.distance import cdist
 
 _ALIASES = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
@@ -132,7 +134,28 @@ class AgglomerativeClustering(cluster.AgglomerativeClustering):  # type: ignore[
             heights = self._fit_along_graph(table)
         if self.compute_distances or self.distance_threshold is not None:
             self.distances_ = heights
+        self._fitted_rows = table.copy() if self._can_predict() else None
         return self
+
+    def _can_predict(self) -> bool:
+        named = isinstance(self.metric, str)
+        return named and self.metric not in ("precomputed", *_SKLEARN_METRICS)
+
+    @available_if(_can_predict)  # type: ignore[untyped-decorator]
+    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
+        """The cluster that each row would join first under the linkage, as by `clustrs.assign`.
+
+        The clusters do not change, and `connectivity` plays no part. A fitted row need not get its
+        own label back, since a tree never moves a row once it has merged. For this, `fit` keeps a
+        copy of its rows. There is no `predict` for precomputed, haversine or callable metrics.
+        """
+        check_is_fitted(self)
+        rows = validate_data(self, X, reset=False)
+        arguments = dict(self.linkage_params or {})
+        arguments.pop("beta", None)
+        metric = _ALIASES.get(cast(str, self.metric), self.metric)
+        placed = assign(rows, self._fitted_rows, self.labels_, self.linkage, metric, **arguments)
+        return placed.labels.astype(np.intp)
 
     def _fit_freely(self, table: Floats) -> NDArray[np.float64]:
         if (self.n_clusters or 0) > len(table):
