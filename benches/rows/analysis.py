@@ -9,6 +9,7 @@ import clustrs
 import numpy as np
 import pandas as pd
 import tables
+from clustrs._clustrs import runtime
 from harness import Contest, Row
 from sklearn.metrics import silhouette_samples
 
@@ -62,7 +63,7 @@ def silhouette(kind, k):
 
 
 def bootstrap():
-    """pvclust runs a twentieth of the replicates, on one core as it does by default."""
+    """pvclust runs a twentieth of the replicates, on one core, and is credited with all."""
     lung, replicates = tables.shared("lung"), 50
     has_pvclust = ["Rscript", "-e", "library(pvclust)"]
     if not shutil.which("Rscript") or subprocess.run(has_pvclust, capture_output=True).returncode:
@@ -79,5 +80,5 @@ def bootstrap():
         lambda: clustrs.bootstrap(lung, "average", "pearson", of="columns"),
         {"pvclust": pvclust},
         lambda ours, heights: np.testing.assert_allclose(ours.tree.heights, heights, rtol=1e-6),
-        peer_scale=1000 / replicates,
+        peer_scale=1000 / replicates / runtime.threads(),
     )

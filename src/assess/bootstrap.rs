@@ -8,8 +8,9 @@ use rand_pcg::Pcg64;
 use super::hclust::cluster;
 use super::multiscale::{SampleSize, Support};
 use crate::distance::Metric;
+use crate::distance::missing::{has_gaps, unchecked_distances};
 use crate::job::Job;
-use crate::linkage::Options;
+use crate::linkage::{self, Options};
 use crate::matrix::{widen, with_slice};
 use crate::tree::Dendrogram;
 use crate::{Control, Error, Matrix, Result, memory};
@@ -92,7 +93,7 @@ fn resample(
     }
     let draws = resampling.draws(table.columns())?;
     let tree = cluster(table, metric, options, job)?;
-    let clusters = Clusters::new(&tree);
+    let (clusters, gaps) = (Clusters::new(&tree), has_gaps(table, job)?);
     let side_by_side = table.rows() <= MOST_ROWS_SIDE_BY_SIDE;
     let (outer, inner) = if side_by_side { (job, job.serial()) } else { (job.serial(), job) };
 
@@ -106,7 +107,14 @@ fn resample(
         let mut times = vec![0; table.columns()];
         (0..draws[size]).for_each(|_| times[random.random_range(0..table.columns())] += 1);
         let (sample, metric) = sample(table, metric, &times, cells)?;
-        match cluster(sample, &metric, options, inner.silent()) {
+        let inner = inner.silent();
+        let replica = if gaps {
+            let distances = unchecked_distances(sample, &metric, inner);
+            distances.and_then(|distances| linkage::of_row_distances(distances, options, inner))
+        } else {
+            linkage::of_table(sample, &metric, options, inner)
+        };
+        match replica {
             Ok(replica) => {
                 clusters.count(&replica, &mut counts[size]);
                 counts[size][tree.leaves() - 1] += 1;

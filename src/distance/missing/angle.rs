@@ -49,6 +49,16 @@ impl Gaps {
     }
 }
 
+/// The columns that are set in a row's `word`th word of bits.
+#[inline(always)]
+fn set_bits(word: usize, mut bits: u64) -> impl Iterator<Item = usize> {
+    (0..bits.count_ones()).map(move |_| {
+        let column = 64 * word + bits.trailing_zeros() as usize;
+        bits &= bits - 1;
+        column
+    })
+}
+
 /// Copies at most a panel. A whole one, the usual case, takes no call.
 #[inline(always)]
 fn copy_part(from: &[f64], to: &mut [f64]) {
@@ -69,21 +79,26 @@ impl Angle {
 
     /// Returns the sum of squares.
     #[inline(always)]
-    fn prepare_row(&self, cells: &[f64], features: &mut [f64]) -> f64 {
+    fn prepare_row<S: Simd>(&self, simd: S, cells: &[f64], features: &mut [f64]) -> f64 {
         let (centred, rest) = features.split_at_mut(cells.len());
         let (given, rest) = rest.split_at_mut(cells.len());
         let (totals, gaps) = rest.split_at_mut(TOTALS);
         given.copy_from_slice(cells);
-        for (word, cells) in gaps.iter_mut().zip(cells.chunks(64)) {
-            let bits = cells.iter().zip(0u64..).map(|(cell, bit)| u64::from(cell.is_nan()) << bit);
-            *word = f64::from_bits(bits.fold(0, |word, bit| word | bit));
+        let (weights, mut weight) = (&self.shared.weights, self.shared.total_weight);
+        centred.copy_from_slice(cells);
+        for (index, (word, cells)) in gaps.iter_mut().zip(cells.chunks(64)).enumerate() {
+            let (lines, rest) = cells.as_chunks::<PANEL>();
+            let mut bits = rest.iter().rfold(0, |bits, cell| bits << 1 | u64::from(cell.is_nan()));
+            for line in lines.iter().rev() {
+                bits = bits << PANEL | f64x8::from_slice(simd, line).is_nan().to_bitmask();
+            }
+            *word = f64::from_bits(bits);
+            for column in set_bits(index, bits) {
+                centred[column] = 0.0;
+                weight -= weights[column];
+            }
         }
-        for (to, &cell) in centred.iter_mut().zip(cells) {
-            *to = if cell.is_nan() { 0.0 } else { cell };
-        }
-        let (weights, scale) = (&self.shared.weights, unit_scale(largest_magnitude(centred)));
-        let weight =
-            sum_of(cells, weights, |cell, weight| if cell.is_nan() { 0.0 } else { weight });
+        let scale = unit_scale(largest_magnitude(centred));
         let mean = sum_of(centred, weights, |cell, weight| cell * scale * weight) / weight;
         let origin = if self.centres { mean } else { 0.0 };
         for ((to, &cell), root) in centred.iter_mut().zip(cells).zip(&self.roots) {
@@ -102,11 +117,7 @@ impl Angle {
             for (word, line) in
                 points.panel(row)[2 * self.roots.len() + TOTALS..].iter().enumerate()
             {
-                let mut bits = line[row % PANEL].to_bits();
-                while bits != 0 {
-                    gaps.columns.push(64 * word + bits.trailing_zeros() as usize);
-                    bits &= bits - 1;
-                }
+                gaps.columns.extend(set_bits(word, line[row % PANEL].to_bits()));
             }
             gaps.ends.push(gaps.columns.len());
         }
@@ -241,7 +252,7 @@ impl Kernel for Angle {
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
-        let squares = dispatch!(level, _ => self.prepare_row(cells, features));
+        let squares = dispatch!(level, simd => self.prepare_row(simd, cells, features));
         if is_flat(cells, self.centres) { f64::NAN } else { squares.max(0.0) }
     }
 

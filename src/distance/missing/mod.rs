@@ -61,6 +61,11 @@ pub(crate) fn defined_distances(table: Matrix, metric: &Metric, job: Job) -> Res
     Ok(distances)
 }
 
+/// For columns drawn from a table with gaps that was checked already. Some distances may be NaN.
+pub(crate) fn unchecked_distances(sample: Matrix, metric: &Metric, job: Job) -> Result<Vec<f64>> {
+    condensed(&Points::prepare(sample, fit(metric, &[sample], true, job)?, job)?, job)
+}
+
 /// The place and value of the first distance that is NaN or infinite.
 #[inline(always)]
 pub(crate) fn first_undefined(distances: &[impl crate::Real]) -> Option<(usize, f64)> {
