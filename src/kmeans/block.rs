@@ -75,7 +75,7 @@ impl<'a> Block<'a> {
     /// Unless the centres are finite and have the block's columns.
     pub fn step(&mut self, centres: Matrix, control: Option<&Control>) -> Result<Step> {
         let (job, k) = (Job::new(control), centres.rows());
-        self.prepared.encode(Layout::best_for(k, self.prepared.rows.columns), job)?;
+        self.prepared.encode(Layout::best_for(k, &self.prepared.rows), job)?;
         let rows = &self.prepared.rows;
         let centres = rows.adopt(centres)?;
         // A step that fails halfway leaves no state behind.

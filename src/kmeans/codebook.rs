@@ -74,7 +74,7 @@ impl Codebook {
         let mut points = zeroed("the centres", k, columns)?;
         points.fill(f64::NAN);
         let code_len = quantiser.code_len();
-        let mut codes = zeroed("the centres", k.next_multiple_of(PANEL), code_len)?;
+        let mut codes = zeroed("the centres", k + 1, code_len)?;
         codes.iter_mut().step_by(code_len).for_each(|squared_length| *squared_length = EMPTY);
         let mut codebook = Self {
             codes,
@@ -139,13 +139,12 @@ impl Codebook {
         &self.points[centre * self.columns..][..self.columns]
     }
 
-    /// The codes in a few slots from `first` on.
+    /// The codes in a few slots. Slot `k` is there too, and is empty.
     #[inline(always)]
-    pub fn codes<const COUNT: usize>(&self, first: usize) -> [&[i32]; COUNT] {
-        let mut rest = &self.codes[first * self.code_len..];
-        let mut codes = [rest; COUNT];
-        for code in &mut codes {
-            (*code, rest) = rest.split_at(self.code_len);
+    pub fn codes<const COUNT: usize>(&self, slots: &[u32; COUNT]) -> [&[i32]; COUNT] {
+        let mut codes: [&[i32]; COUNT] = [&[]; COUNT];
+        for (code, &slot) in codes.iter_mut().zip(slots) {
+            *code = &self.codes[slot as usize * self.code_len..][..self.code_len];
         }
         codes
     }

@@ -13,6 +13,7 @@ mod hartigan_wong;
 mod lloyd;
 mod nearest;
 mod observations;
+mod patches;
 mod plus_plus;
 mod predict;
 mod prepared;
@@ -199,12 +200,12 @@ fn fit(
         return Err(Error::argument("restarts", "at least one start is needed"));
     }
     let mut prepared = Prepared::new(given, job)?;
-    prepared.encode(Layout::best_for(k, prepared.rows.columns), job)?;
+    ensure_enough_rows(&prepared.rows, k)?;
+    prepared.encode(Layout::best_for(k, &prepared.rows), job)?;
     if matches!(options.init, Init::PlusPlus | Init::PlusPlusWith(_)) {
         prepared.encode(Layout::Across, job)?;
     }
     let rows = &prepared.rows;
-    ensure_enough_rows(rows, k)?;
     let Run { centres, mut labels, cost, iterations, converged } =
         best_run(&prepared, k, options, job)?;
     if rows.has_absent() {

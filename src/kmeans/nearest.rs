@@ -7,7 +7,7 @@ use super::codebook::Codebook;
 use super::prepared::{Across, Encoder, Layout, Prepared, all_finite};
 use super::rows::Rows;
 use super::sparse;
-use super::sweep::Sweep;
+use super::sweep::{Sweep, every_centre};
 use crate::Result;
 use crate::job::Job;
 use crate::matrix::blocks;
@@ -18,6 +18,8 @@ use crate::search::screen::{Codes, PANEL, Quantiser};
 pub(super) struct Search {
     pub labels: Vec<u32>,
     codebook: Option<Codebook>,
+    /// The labels in the patches' order.
+    by_place: Vec<u32>,
     slots: Vec<PerRow<i32>>,
     upper: Vec<PerRow<f32>>,
     lower: Option<Aligned<f32>>,
@@ -26,7 +28,14 @@ pub(super) struct Search {
 impl Search {
     pub fn new(rows: &Rows) -> Result<Self> {
         let labels = zeroed("the labels", rows.len, 1)?;
-        Ok(Self { labels, codebook: None, slots: Vec::new(), upper: Vec::new(), lower: None })
+        Ok(Self {
+            labels,
+            codebook: None,
+            by_place: Vec::new(),
+            slots: Vec::new(),
+            upper: Vec::new(),
+            lower: None,
+        })
     }
 
     /// Labels the rows, which are encoded in the best layout for this number of centres. That
@@ -36,16 +45,24 @@ impl Search {
         let Some(quantiser) = &prepared.quantiser else {
             return sparse::assign(rows, centres, &mut self.labels, job);
         };
-        let layout = Layout::best_for(k, rows.columns);
+        let layout = Layout::best_for(k, rows);
         let codebook = match (self.codebook.take(), layout) {
             (Some(mut codebook), _) => codebook.update(quantiser, centres, job).map(|()| codebook),
-            (None, Layout::Across) => Codebook::in_order(quantiser, centres, job),
+            (None, Layout::Across | Layout::Patches) => Codebook::in_order(quantiser, centres, job),
             (None, Layout::Along) => Codebook::grouped(quantiser, centres, job),
         }?;
         let job = job.sized(rows.work().saturating_mul(k + 16) / 16);
-        match (layout, &prepared.across, &prepared.along) {
-            (Layout::Across, Some(across), _) => self.sweep(rows, across, &codebook, job),
-            (Layout::Along, _, Some(codes)) => self.skip(rows, quantiser, codes, &codebook, job),
+        match (layout, prepared) {
+            (Layout::Along, Prepared { along: Some(codes), .. }) => {
+                self.skip(rows, quantiser, codes, &codebook, job)
+            }
+            (Layout::Across, Prepared { across: Some(across), .. }) => {
+                self.sweep(rows, across, &codebook, job)
+            }
+            (Layout::Patches, Prepared { patches: Some(patches), .. }) => {
+                self.by_place.resize(rows.len, 0);
+                patches.assign(rows, &codebook, &mut self.by_place, &mut self.labels, job)
+            }
             _ => unreachable!("the caller has encoded the rows"),
         }?;
         self.codebook = Some(codebook);
@@ -56,11 +73,12 @@ impl Search {
         let share = rows.len.div_ceil(2 * job.threads()).max(512).next_multiple_of(PANEL);
         let size = rows_per_task(codebook, PANEL).min(share);
         let tasks = blocks(rows.len, size).zip(self.labels.chunks_mut(size));
-        let new_sweep = || Sweep::new(rows, codebook);
+        let everything = every_centre(codebook);
+        let new_sweep = || Sweep::new(rows, None, codebook);
         job.for_each_with(tasks, new_sweep, |sweep, (block, labels)| {
             dispatch!(job.level, simd => {
                 for (index, labels) in (block.start / PANEL..).zip(labels.chunks_mut(PANEL)) {
-                    sweep.screen(simd, index * PANEL, across.panels.panel(index), &across.radii[index], labels);
+                    sweep.screen(simd, index * PANEL, across.panel(index), &everything, labels);
                 }
                 sweep.settle(simd, block.start, labels);
             });
@@ -142,9 +160,10 @@ pub(super) fn assign_once(
     let distances = distances.chunks_mut(size).chain(std::iter::repeat_with(Default::default));
     let tasks = blocks(rows.len, size).zip(labels.chunks_mut(size)).zip(distances);
     let job = job.sized(rows.work().saturating_mul(codebook.k + 16) / 8);
+    let everything = every_centre(codebook);
     let new_state = || {
         let panel = Aligned::zeroed("a panel of rows", PANEL, quantiser.code_len())?;
-        Ok((Encoder::new(quantiser, rows), Sweep::new(rows, codebook)?, panel, rows.buffer()))
+        Ok((Encoder::new(quantiser, rows), Sweep::new(rows, None, codebook)?, panel, rows.buffer()))
     };
     job.begin("nearest centres", rows.len);
     job.for_each_with(tasks, new_state, |(encoder, sweep, panel, buffer), ((block, labels), distances)| {
@@ -155,7 +174,7 @@ pub(super) fn assign_once(
                 if !all_finite(&radii[1]) {
                     (first_row..first_row + labels.len()).try_for_each(|row| rows.given.table.ensure_finite(row))?;
                 }
-                sweep.screen(simd, first_row, panel, &radii, labels);
+                sweep.screen(simd, first_row, (panel, &radii), &everything, labels);
             }
             sweep.settle(simd, block.start, labels);
             for ((row, &label), distance) in block.clone().zip(&*labels).zip(distances) {

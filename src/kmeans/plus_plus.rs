@@ -19,8 +19,6 @@ use crate::job::Job;
 use crate::memory::zeroed;
 use crate::search::screen::{Codes, PANEL, tile};
 
-const QUERIES: usize = 4;
-
 /// The trials in each step of greedy k-means++ for `k` centres: 2 + ⌊ln k⌋, as in scikit-learn.
 pub fn greedy_trials(k: usize) -> usize {
     2 + (k.max(1) as f64).ln() as usize
@@ -145,7 +143,12 @@ impl<'a> PlusPlus<'a> {
                 codes.set(simd, quantiser, trial, targets.point(trial));
             });
             let brackets = job.map(&mut *parts, |part| {
-                Ok(dispatch!(job.level, simd => self.bracket(simd, part, tried.len(), &codes, across)))
+                let trials = tried.len();
+                Ok(dispatch!(job.level, simd => if trials.next_multiple_of(3) < trials.next_multiple_of(4) {
+                    self.bracket::<_, 3>(simd, part, trials, &codes, across)
+                } else {
+                    self.bracket::<_, 4>(simd, part, trials, &codes, across)
+                }))
             })?;
             let bracket = |trial: usize| {
                 let [gain, error] =
@@ -178,7 +181,7 @@ impl<'a> PlusPlus<'a> {
 
     /// Marks the rows within each trial's reach, and returns its gain on them with an error bound.
     #[inline(always)]
-    fn bracket<S: Simd>(
+    fn bracket<S: Simd, const QUERIES: usize>(
         &self,
         simd: S,
         part: &mut Part,
@@ -196,7 +199,7 @@ impl<'a> PlusPlus<'a> {
         for (set, first_row) in part.rows.clone().step_by(PANEL).enumerate() {
             let lanes = first_row..first_row + PANEL;
             let closest = f32x16::from_slice(simd, &part.screened[set * PANEL..][..PANEL]);
-            let [below, above] = &across.radii[first_row / PANEL];
+            let (panel, [below, above]) = across.panel(first_row / PANEL);
             let below = f32x16::load_array_ref(simd, below) + trial_radius;
             let above = f32x16::load_array_ref(simd, above) + trial_radius;
             let share = self
@@ -207,7 +210,7 @@ impl<'a> PlusPlus<'a> {
             let error = (above * (reach + reach + above) + closest * 1e-6) * share;
             let limit = reach * reach;
             for (index, &queries) in batches.iter().enumerate() {
-                let squares = tile(simd, queries, across.panels.panel(first_row / PANEL));
+                let squares = tile(simd, queries, panel);
                 for query in 0..QUERIES {
                     let trial = index * QUERIES + query;
                     let Some([gains, errors]) = totals.get_mut(trial) else { break };
@@ -235,7 +238,7 @@ impl<'a> PlusPlus<'a> {
         for index in self.fetched(part, winner) {
             let squared =
                 rows.squared(simd, part.rows.start + index, (targets, winner), &mut buffer);
-            let closest = part.closest[index].min(squared);
+            let closest = if squared < part.closest[index] { squared } else { part.closest[index] };
             (part.closest[index], part.screened[index]) =
                 (closest, (closest * scale * scale) as f32);
             is_touched = true;

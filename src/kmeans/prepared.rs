@@ -3,11 +3,13 @@
 use fearless_simd::{dispatch, prelude::*};
 
 use super::Observations;
+use super::patches::{MOST_COLUMNS, Patches};
 use super::rows::Rows;
+use super::sweep::BATCH;
 use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
-use crate::search::screen::{Codes, PANEL, Panels, Points, Quantiser};
+use crate::search::screen::{Codes, PANEL, Panel, Panels, Points, Quantiser};
 
 /// How the codes lie in memory, which decides how a pass finds the nearest centres.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,12 +18,22 @@ pub(super) enum Layout {
     Along,
     /// Sixteen rows side by side, for passes that measure every row.
     Across,
+    /// Across, with near neighbours together, so that most centres are ruled out for all of them.
+    Patches,
 }
 
 impl Layout {
-    /// Keeping bounds costs more than it saves where a row is measured against all centres quickly.
-    pub fn best_for(k: usize, columns: usize) -> Self {
-        if k.saturating_mul(columns + 6) <= 720 { Self::Across } else { Self::Along }
+    /// The choice affects the time alone.
+    pub fn best_for(k: usize, rows: &Rows) -> Self {
+        let fills_patches = (k.saturating_mul(256).max(1 << 14)..1 << 31).contains(&rows.len);
+        if rows.columns <= MOST_COLUMNS && (8..=BATCH).contains(&k) && fills_patches {
+            Self::Patches
+        } else if k.saturating_mul(rows.columns + 6) <= 720 {
+            // Keeping bounds would cost more than measuring a row against all these centres.
+            Self::Across
+        } else {
+            Self::Along
+        }
     }
 }
 
@@ -31,12 +43,16 @@ pub(super) struct Prepared<'a> {
     pub quantiser: Option<Quantiser>,
     pub along: Option<Codes>,
     pub across: Option<Across>,
+    pub patches: Option<Patches>,
 }
 
+/// The radii of a panel's codes: those below, then those above.
+pub(super) type Radii = [[f32; PANEL]; 2];
+
+/// Codes in panels, with their radii.
 pub(super) struct Across {
-    pub panels: Panels,
-    /// By panel: the radii below, then those above.
-    pub radii: Vec<[[f32; PANEL]; 2]>,
+    panels: Panels,
+    radii: Vec<Radii>,
 }
 
 impl<'a> Prepared<'a> {
@@ -49,7 +65,7 @@ impl<'a> Prepared<'a> {
         if quantiser.as_ref().is_none_or(|quantiser| !(1e-50..1e90).contains(&quantiser.scale())) {
             rows.inspect(job)?;
         }
-        Ok(Self { rows, quantiser, along: None, across: None })
+        Ok(Self { rows, quantiser, along: None, across: None, patches: None })
     }
 
     /// Makes the codes in one layout, unless they are there. Fails if a cell is not finite.
@@ -60,8 +76,10 @@ impl<'a> Prepared<'a> {
                 &self.along.insert(Codes::new(quantiser, self.rows.len, &self.rows, job)?).above,
             ),
             Layout::Across if self.across.is_none() => {
-                let across = self.across.insert(Across::new(quantiser, &self.rows, job)?);
-                all_finite(across.radii.as_flattened().as_flattened())
+                self.across.insert(Across::new(quantiser, &self.rows, job)?).is_finite()
+            }
+            Layout::Patches if self.patches.is_none() => {
+                self.patches.insert(Patches::new(quantiser, &self.rows, job)?).members.is_finite()
             }
             _ => true,
         };
@@ -75,11 +93,31 @@ pub(super) fn all_finite(radii: &[f32]) -> bool {
 }
 
 impl Across {
+    pub fn unfilled(quantiser: &Quantiser, count: usize) -> Result<Self> {
+        let radii = zeroed("the 16-bit copy of the table", count.div_ceil(PANEL), 1)?;
+        Ok(Self { panels: Panels::unfilled(quantiser, count)?, radii })
+    }
+
+    /// Runs of `count` panels, for filling in parallel.
+    pub fn runs_mut(
+        &mut self,
+        count: usize,
+    ) -> impl Iterator<Item = (&mut Panel, &mut [Radii])> + Send {
+        self.panels.runs_mut(count).zip(self.radii.chunks_mut(count))
+    }
+
+    #[inline(always)]
+    pub fn panel(&self, index: usize) -> (&Panel, &Radii) {
+        (self.panels.panel(index), &self.radii[index])
+    }
+
+    fn is_finite(&self) -> bool {
+        self.radii.iter().all(|[_, above]| all_finite(above))
+    }
+
     fn new(quantiser: &Quantiser, rows: &Rows, job: Job) -> Result<Self> {
-        let mut panels = Panels::unfilled(quantiser, rows.len)?;
-        let mut radii = zeroed("the 16-bit copy of the table", rows.len.div_ceil(PANEL), 1)?;
-        let size = rows.block_len() / PANEL;
-        let tasks = rows.blocks().zip(panels.runs_mut(size).zip(radii.chunks_mut(size)));
+        let mut across = Self::unfilled(quantiser, rows.len)?;
+        let tasks = rows.blocks().zip(across.runs_mut(rows.block_len() / PANEL));
         job.sized(rows.work()).for_each(tasks, |(block, (panels, radii))| {
             let mut encoder = Encoder::new(quantiser, rows);
             let panels = panels.chunks_mut(quantiser.code_len()).zip(radii);
@@ -88,7 +126,7 @@ impl Across {
             });
             Ok(())
         })?;
-        Ok(Self { panels, radii })
+        Ok(across)
     }
 }
 
@@ -107,12 +145,7 @@ impl<'a> Encoder<'a> {
 
     /// Fills `panel` with the rows from `first_row` on, and returns their radii.
     #[inline(always)]
-    pub fn encode<S: Simd>(
-        &mut self,
-        simd: S,
-        first_row: usize,
-        panel: &mut [[i32; PANEL]],
-    ) -> [[f32; PANEL]; 2] {
+    pub fn encode<S: Simd>(&mut self, simd: S, first_row: usize, panel: &mut Panel) -> Radii {
         let points =
             self.rows.run(first_row..self.rows.len.min(first_row + PANEL), &mut self.points);
         self.quantiser.encode_panel(simd, points, panel, &mut self.code)

@@ -211,6 +211,20 @@ impl<'a> Rows<'a> {
         buffer
     }
 
+    /// Copies scattered rows of a dense table, one after another.
+    #[inline(always)]
+    pub fn gather_dense(&self, rows: &[u32], points: &mut [f64]) {
+        let ahead = self.prefetch_distance();
+        for (index, (&row, point)) in
+            rows.iter().zip(points.chunks_exact_mut(self.columns)).enumerate()
+        {
+            if let Some(&later) = rows.get(index + ahead) {
+                self.prefetch(later as usize);
+            }
+            self.make(row as usize, point);
+        }
+    }
+
     /// How many scattered rows to have on their way at once.
     pub fn prefetch_distance(&self) -> usize {
         (320 / self.row_work()).clamp(3, 16)

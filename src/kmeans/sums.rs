@@ -91,8 +91,9 @@ impl Sums {
             let (index, ((cells, tallies), (old, new))) = shard;
             for window in blocks(new.len(), 1 << 15) {
                 let first_row = index * shard_len + window.start;
-                dispatch!(job.level, simd =>
-                    find_moves(simd, first_row, &mut old[window.clone()], &new[window], moves));
+                moves.clear();
+                let note = |at, from, to| moves.push(Move { row: first_row + at, from, to });
+                dispatch!(job.level, simd => find_moves(simd, &mut old[window.clone()], &new[window], note));
                 *changed += moves.len();
                 let shares = cells.chunks_mut(share * width).zip(tallies.chunks_mut(share));
                 let job = job.sized(4 * moves.len() * rows.row_work());
@@ -174,16 +175,14 @@ impl Sums {
     }
 }
 
-/// Lists the rows whose label differs, and copies the new labels.
+/// Copies `new` to `old`, and reports each index at which they differed, with both labels.
 #[inline(always)]
-fn find_moves<S: Simd>(
+pub(super) fn find_moves<S: Simd>(
     simd: S,
-    first_row: usize,
     old: &mut [u32],
     new: &[u32],
-    moves: &mut Vec<Move>,
+    mut report: impl FnMut(usize, u32, u32),
 ) {
-    moves.clear();
     for (index, (old, new)) in old.chunks_mut(64).zip(new.chunks(64)).enumerate() {
         let mut differing = 0;
         if let (Ok(old), Ok(new)) = (<&[u32; 64]>::try_from(&*old), <&[u32; 64]>::try_from(new)) {
@@ -196,7 +195,7 @@ fn find_moves<S: Simd>(
             (0..new.len()).for_each(|at| differing |= u64::from(old[at] != new[at]) << at);
         }
         for at in ones(differing) {
-            moves.push(Move { row: first_row + 64 * index + at, from: old[at], to: new[at] });
+            report(64 * index + at, old[at], new[at]);
             old[at] = new[at];
         }
     }

@@ -91,7 +91,11 @@ def test_labels_after_every_step_are_a_plain_loops(kind, simd_level):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("n", "d", "k"), [(30_000, 3, 40), (3_000, 70, 50), (2_500, 2, 600)])
+@pytest.mark.parametrize(
+    ("n", "d", "k"),
+    # In patches, in sweeps, and with bounds for groups of one panel and of two.
+    [(30_001, 3, 40), (17_000, 1, 9), (16_390, 4, 16), (9_000, 9, 21), (3_000, 70, 50), (2_500, 2, 600)],
+)
 def test_so_are_those_of_tables_that_threads_share(kind, n, d, k):
     rng = np.random.default_rng(n)
     assert_steps_are_plain(make(kind, n, d, rng), k, rng, steps=10)
@@ -147,7 +151,7 @@ def test_pruned_seeding_picks_what_the_plain_one_does(kind, n, d, trials, weight
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("n", "d", "k"), [(1, 4, 3), (700, 2, 90), (5000, 19, 33)])
+@pytest.mark.parametrize(("n", "d", "k"), [(1, 4, 3), (700, 2, 90), (300, 3, 2100), (5000, 19, 33)])
 def test_one_pass_gives_plain_labels_and_distances(kind, n, d, k, simd_level):
     rng = np.random.default_rng(d)
     table, centres = make(kind, n, d, rng), make(kind, k, d, rng)
