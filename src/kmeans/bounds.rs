@@ -107,7 +107,7 @@ impl Chunk<'_> {
     fn loosen<S: Simd>(self, simd: S, bounds: &mut Bounds, scratch: &mut Scratch) -> RowSet {
         let (codebook, len) = (self.codebook, bounds.labels.len());
         let mut open = [0; VECTORS];
-        for vector in 0..len.div_ceil(LANES).min(VECTORS) {
+        for (vector, open) in open.iter_mut().enumerate().take(len.div_ceil(LANES)) {
             let drift = look_up(simd, &codebook.drift, &bounds.slots[vector]);
             let upper = (f32x16::load_array_ref(simd, &bounds.upper[vector]) + drift) * GROW;
             upper.store_array(&mut bounds.upper[vector]);
@@ -120,7 +120,7 @@ impl Chunk<'_> {
                 all_beyond &= lower.simd_gt(upper);
             }
             let real_rows = u16::MAX >> (LANES - (len - vector * LANES).min(LANES));
-            open[vector] = !bits(all_beyond) & real_rows;
+            *open = !bits(all_beyond) & real_rows;
         }
         scratch.wanted.fill([0; VECTORS]);
         for &row in list(&open, &mut [0; CHUNK + QUERIES]).iter() {

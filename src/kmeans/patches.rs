@@ -116,10 +116,10 @@ fn encode_patch<S: Simd>(
         *radii = quantiser.encode_panel(simd, points, panel, code);
     }
     let mut middle = [0.0; MOST_COLUMNS];
-    for point in points.chunks_exact(columns) {
-        middle.iter_mut().zip(point).for_each(|(sum, cell)| *sum += cell);
+    for (column, middle) in middle[..columns].iter_mut().enumerate() {
+        let sum: f64 = points.chunks_exact(columns).map(|point| point[column]).sum();
+        *middle = sum * columns as f64 / points.len() as f64;
     }
-    let middle = middle.map(|sum| sum * columns as f64 / points.len() as f64);
     // Any point would do as the middle. Its code stands for a point within this of it.
     let slack = quantiser.encode(simd, &middle[..columns], code).below;
     let mut farthest = f32x16::splat(simd, 0.0);

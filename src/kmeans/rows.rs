@@ -349,6 +349,15 @@ impl<'a> Rows<'a> {
         let targets = self.targets(centres);
         let costs = job.sized(self.work()).map(self.blocks(), |block| {
             let (mut buffer, mut cost) = (self.buffer(), 0.0);
+            if !self.is_sparse() && self.columns < 16 {
+                // Fetching so short a row by itself would take longer than measuring it.
+                let points = self.run(block.clone(), &mut buffer).chunks_exact(self.columns);
+                dispatch!(job.level, simd => for (row, point) in block.zip(points) {
+                    let centre = targets.point(labels[row] as usize);
+                    cost += self.weight(row) * exact::zoomed_squared(simd, point, centre, self.zoom);
+                });
+                return Ok(cost);
+            }
             dispatch!(job.level, simd => for row in block {
                 let centre = (&targets, labels[row] as usize);
                 cost += self.weight(row) * self.squared(simd, row, centre, &mut buffer);

@@ -247,7 +247,11 @@ fn apply(
             (tally.rows, tally.changed) =
                 (if leaves { tally.rows - 1 } else { tally.rows + 1 }, true);
             let [high, low] = &mut tally.weight;
-            add(high, low, weight);
+            if rows.weights.is_some() {
+                add(high, low, weight);
+            } else {
+                *high += weight;
+            }
             let (highs, lows) = sum.split_at_mut(columns);
             if let Some(indices) = rows.indices(row) {
                 for (&column, &cell) in indices.iter().zip(point) {
