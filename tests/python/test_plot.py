@@ -101,7 +101,8 @@ def test_deep_flat_and_tiny_trees():
     assert len(links(flat)[0]) == 1499
     alone = plot.dendrogram(clustrs.hclust(WINE[:1]), k=1)
     assert texts(alone.get_xticklabels()) == ["wine 0"]
-    for axes in (chain, flat, alone):
+    tall = plot.dendrogram(clustrs.hclust(WINE * 1e9), orientation="bottom")
+    for axes in (chain, flat, alone, tall):
         assert_legible(axes.figure)
 
 

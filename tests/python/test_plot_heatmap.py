@@ -189,6 +189,7 @@ KINDS = ["x", "y", "x", "y"]
     [
         {"kind": KINDS},
         {"kind": np.array(KINDS)},
+        {"kind": {"patient4": "y", "patient3": "x", "patient2": "y", "patient1": "x"}},
         {"kind": pl.Series(KINDS, dtype=pl.Categorical)},
         pd.Series(KINDS, PATIENTS.index, name="kind").iloc[::-1],
         pd.DataFrame({"kind": KINDS, "id": PATIENTS.index}).iloc[::-1].reset_index(drop=True),
@@ -208,6 +209,7 @@ def test_annotations_in_any_form_take_chosen_colors(annotation):
     [
         (pd.Series(["ctl", "case", "ctl", "ctl"]), ["case", "ctl"]),
         ([True, False, True, True], ["False", "True"]),
+        (pd.Index(KINDS), ["x", "y"]),
         ([1, 2, 2, 1], ["1", "2"]),
         ([1.0, 2.0, np.nan, 1.0], ["1", "2", "missing"]),
         ([1, 2, 3, 4], None),
@@ -323,6 +325,7 @@ LAYOUTS = {
     "huge values": (table(5, 5) * 1e160, {"numbers": True}),
     "offset values": (table(5, 5) + 1e9, {}),
     "large font": (table(), {"fontsize": 16, "numbers": True, "split_cols": 7}),
+    "wrapped title": (table(), {"figsize": (3, 4), "title": "A title that is far too long " * 2}),
     "given size": (table(40, 20), {"figsize": (4, 5), "col_annotation": list("ab") * 10}),
 }
 

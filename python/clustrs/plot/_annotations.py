@@ -52,10 +52,13 @@ class Key:
 
 
 def read_tracks(annotation: Any, names: Names, what: str) -> list[Track]:
-    """From a vector, a `Partition`, a frame, or a dict of vectors."""
+    """From a vector, a `Partition`, a frame, a dict of vectors, or a dict from name to value."""
     if annotation is None:
         return []
     if isinstance(annotation, Mapping):
+        if annotation and all(value is None or np.isscalar(value) for value in annotation.values()):
+            cells = _along(list(annotation.values()), Names(list(annotation)), names, what)
+            return read_tracks(np.array(cells, object), names, what)
         return [
             Track(title, track.cells, track.levels)
             for title, vector in annotation.items()
@@ -65,7 +68,8 @@ def read_tracks(annotation: Any, names: Names, what: str) -> list[Track]:
         groups = read_labels(annotation)
         cells = _along(groups.codes.tolist(), groups.names, names, what)
         return [Track("cluster", cells, sorted(set(cells)))]
-    if hasattr(annotation, "columns") or hasattr(annotation, "to_frame"):
+    is_series = hasattr(annotation, "to_frame") and not hasattr(annotation, "nlevels")
+    if is_series or hasattr(annotation, "columns"):
         return _from_frame(annotation, names, what)
     if np.ndim(annotation) != 1:
         raise TypeError(

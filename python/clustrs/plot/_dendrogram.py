@@ -111,6 +111,9 @@ def dendrogram(
     name_axis, height_axis = (ax.xaxis, ax.yaxis) if upright else (ax.yaxis, ax.xaxis)
     name_axis.set(ticks_position=name_side, label_position=name_side)
     height_axis.set_label_text("Height", size=text.FONT_SIZE)
+    if orientation == "bottom":
+        # The usual common factor would stand above the axis, among the names.
+        height_axis.set_major_formatter("{x:.6g}")
     turned = upright and text.widest(names, size) + 4 > along / tips
     text.name_ticks(name_axis, np.arange(len(names)) + 0.5, names, size, upright=turned)
     if not names and labels is None:

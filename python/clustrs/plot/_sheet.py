@@ -1,5 +1,6 @@
 """Sizes a heatmap's figure and puts its parts in place. Lengths are in points."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,13 +76,14 @@ class Sheet:
         if font_size is None:
             most = max(len(self.rows.texts), len(self.columns.texts))
             self.rows.label_size = self.columns.label_size = text.font_for(most)
+        # Merged into one image, the blocks would get dark fringes in a PDF.
+        figure.suppressComposite = True
         self._choose_natural_lengths()
         self.keys = Keys(figure, self._font)
         self._add_keys()
 
-        self._title_depth = 0.0
-        if content.title:
-            self._title_depth = (content.title.count("\n") + 1) * 1.3 * (self._font + 2) + 2 * PAD
+        title_lines = self._title_lines(figsize[0] * INCH if figsize else None)
+        self._title_depth = len(title_lines) * 1.3 * (self._font + 2) + 2 * PAD * bool(title_lines)
         self._left = _MARGIN + self.rows.tree_depth + self.rows.strips_depth
         self._top = (
             _MARGIN + self._title_depth + self.columns.tree_depth + self.columns.strips_depth
@@ -89,16 +91,27 @@ class Sheet:
         if figsize is not None:
             self._fit_into(figsize[0] * INCH, figsize[1] * INCH)
         keys_left, keys_top, width, height = self._measure()
-        if content.title:
-            title = figure.suptitle(content.title, size=self._font + 2, weight="bold", **text.PLAIN)
-            half = text.widest(content.title.split("\n"), self._font + 2, bold=True) / 2 + _MARGIN
-            middle = max(self._left + self.columns.length / 2, half)
-            width = max(width, middle + half)
+        half_title = self._title_width(title_lines) / 2
+        width = figsize[0] * INCH if figsize else max(width, 2 * half_title)
         figure.set_size_inches(figsize or (width / INCH, height / INCH))
-        if content.title:
-            title.set_position(share_of(figure, (middle, _MARGIN), (0, 0))[:2])
+        if title_lines:
+            middle = min(max(self._left + self.columns.length / 2, half_title), width - half_title)
+            x, y, *_ = share_of(figure, (middle, _MARGIN), (0, 0))
+            title = "\n".join(title_lines)
+            figure.suptitle(title, x=x, y=y, size=self._font + 2, weight="bold", **text.PLAIN)
         self.keys.place(keys_left, keys_top)
         self._draw()
+
+    def _title_width(self, lines: list[str]) -> float:
+        return text.widest(lines, self._font + 2, bold=True) + 2 * _MARGIN
+
+    def _title_lines(self, room: float | None) -> list[str]:
+        given = lines = (self._content.title or "").splitlines()
+        letters = max(map(len, lines), default=0)
+        while room and letters > 1 and self._title_width(lines) > room:
+            letters -= 1
+            lines = [part for line in given for part in textwrap.wrap(line, letters)]
+        return lines
 
     def _choose_natural_lengths(self) -> None:
         across = down = 0.0

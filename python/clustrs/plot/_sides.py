@@ -48,8 +48,8 @@ class Side:
         return replace(self, tracks=tuple(tracks), labelled=self._chosen(labels))
 
     def _chosen(self, labels: Any) -> bool | NDArray[np.intp] | None:
-        if labels is None or isinstance(labels, bool):
-            return labels
+        if labels is None or isinstance(labels, bool | np.bool_):
+            return None if labels is None else bool(labels)
         wanted, names = (
             [labels] if isinstance(labels, str) else as_list(labels),
             self.names.to_list(),
