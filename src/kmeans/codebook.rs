@@ -72,7 +72,9 @@ impl Codebook {
         let mut slot_of = vec![0; k];
         (0..).zip(&centre_in).for_each(|(slot, &centre)| slot_of[centre as usize] = slot);
         let mut points = zeroed("the centres", k, columns)?;
-        points.fill(f64::NAN);
+        // No centre equals one that starts with NaN, so the first update takes them all.
+        points.iter_mut().step_by(columns).for_each(|cell| *cell = f64::NAN);
+        job.check()?;
         let code_len = quantiser.code_len();
         let mut codes = zeroed("the centres", k + 1, code_len)?;
         codes.iter_mut().step_by(code_len).for_each(|squared_length| *squared_length = EMPTY);

@@ -42,6 +42,9 @@ impl Search {
     /// number is the same in every call.
     pub fn assign(&mut self, prepared: &Prepared, centres: &[f64], job: Job) -> Result<()> {
         let (rows, k) = (&prepared.rows, centres.len() / prepared.rows.columns);
+        if rows.len == 0 {
+            return Ok(());
+        }
         let Some(quantiser) = &prepared.quantiser else {
             return sparse::assign(rows, centres, &mut self.labels, job);
         };
