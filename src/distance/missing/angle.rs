@@ -4,8 +4,9 @@
 //! totals less its cells in the other row's gaps, which costs in proportion to the gaps alone.
 
 use std::ops::Range;
+use std::sync::RwLock;
 
-use fearless_simd::{Level, dispatch, f64x8, prelude::*};
+use fearless_simd::{Level, dispatch, f64x8, prelude::*, u64x8};
 
 use super::{Line, Shared, is_flat, lanes, store};
 use crate::distance::Metric;
@@ -18,12 +19,17 @@ use crate::distance::tile::Tile;
 /// spread, since too many digits then cancel.
 const LEAST_SHARE_OF_SPREAD: f64 = 1e-3;
 
-/// Features are the centred cells times the roots of their weights, with 0 for a gap; the cells as
-/// given; the row's [`Totals`]; and one bit for each gap.
+/// Marks a gap. It adds nothing to a sum, and no present cell is stored with these bits.
+const GAP: f64 = -0.0;
+
+/// Features are the centred cells times the roots of their weights, or [`GAP`]; the row's
+/// [`Totals`]; one bit for each gap; and the row's place in `given`.
 pub(super) struct Angle {
     shared: Shared,
     roots: Vec<f64>,
     centres: bool,
+    /// The rows as they came, for the rare pairs that are redone. In the panels they would slow all.
+    given: RwLock<Vec<Vec<f64>>>,
 }
 
 /// Weighted sums for each point of a panel.
@@ -72,6 +78,7 @@ impl Angle {
     pub fn new(shared: Shared) -> Self {
         Self {
             roots: shared.weights.iter().map(|weight| weight.sqrt()).collect(),
+            given: RwLock::default(),
             centres: shared.metric == Metric::Correlation,
             shared,
         }
@@ -81,9 +88,7 @@ impl Angle {
     #[inline(always)]
     fn prepare_row<S: Simd>(&self, simd: S, cells: &[f64], features: &mut [f64]) -> f64 {
         let (centred, rest) = features.split_at_mut(cells.len());
-        let (given, rest) = rest.split_at_mut(cells.len());
         let (totals, gaps) = rest.split_at_mut(TOTALS);
-        given.copy_from_slice(cells);
         let (weights, mut weight) = (&self.shared.weights, self.shared.total_weight);
         centred.copy_from_slice(cells);
         for (index, (word, cells)) in gaps.iter_mut().zip(cells.chunks(64)).enumerate() {
@@ -102,7 +107,7 @@ impl Angle {
         let mean = sum_of(centred, weights, |cell, weight| cell * scale * weight) / weight;
         let origin = if self.centres { mean } else { 0.0 };
         for ((to, &cell), root) in centred.iter_mut().zip(cells).zip(&self.roots) {
-            *to = if cell.is_nan() { 0.0 } else { (cell * scale - origin) * root };
+            *to = if cell.is_nan() { GAP } else { (cell * scale - origin) * root + 0.0 };
         }
         let sum = sum_of(centred, &self.roots, |cell, root| cell * root);
         let squares = sum_of(centred, centred, |cell, _| cell * cell);
@@ -115,7 +120,7 @@ impl Angle {
         let mut gaps = Gaps { columns: Vec::with_capacity(32 * rows.len()), ends: vec![0] };
         for row in rows {
             for (word, line) in
-                points.panel(row)[2 * self.roots.len() + TOTALS..].iter().enumerate()
+                points.panel(row)[self.roots.len() + TOTALS..self.features() - 1].iter().enumerate()
             {
                 gaps.columns.extend(set_bits(word, line[row % PANEL].to_bits()));
             }
@@ -149,8 +154,7 @@ impl Angle {
         out: &mut Totals,
     ) {
         let (roots, weights) = (&self.roots[..], &self.shared.weights[..self.roots.len()]);
-        let (centred, rest) = panel.split_at(roots.len());
-        let (given, totals) = rest.split_at(roots.len());
+        let (centred, totals) = panel.split_at(roots.len());
         let mut weight = f64x8::from_slice(simd, &totals[0]);
         let mut sum = f64x8::from_slice(simd, &totals[1]);
         let mut squares = f64x8::from_slice(simd, &totals[2]);
@@ -159,10 +163,9 @@ impl Angle {
             sum -= cells * roots[column];
             squares -= cells * cells;
             if WEIGH {
-                let given = f64x8::from_slice(simd, &given[column]);
-                weight -= given
-                    .simd_eq(given)
-                    .select(f64x8::splat(simd, weights[column]), f64x8::splat(simd, 0.0));
+                let absent = cells.bitcast::<u64x8<S>>().simd_eq(GAP.to_bits());
+                weight -=
+                    absent.select(f64x8::splat(simd, 0.0), f64x8::splat(simd, weights[column]));
             }
         }
         weight.store_slice(&mut out.weight);
@@ -197,7 +200,7 @@ impl Angle {
                     &mut of_columns,
                     tile.level,
                 );
-                let v_whole = second.panel(left)[2 * self.roots.len() + 2];
+                let v_whole = second.panel(left)[self.roots.len() + 2];
                 for row in top.max(rows.start)..rows.end.min(top + PANEL) {
                     let (own, wanted) = (row % PANEL, tile.columns_of(row));
                     let span = wanted.start.max(left)..wanted.end.min(left + PANEL);
@@ -248,11 +251,16 @@ impl Angle {
 
 impl Kernel for Angle {
     fn features(&self) -> usize {
-        2 * self.roots.len() + TOTALS + self.roots.len().div_ceil(64)
+        self.roots.len() + TOTALS + self.roots.len().div_ceil(64) + 1
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
         let squares = dispatch!(level, simd => self.prepare_row(simd, cells, features));
+        let (copy, place) = (cells.to_vec(), self.features() - 1);
+        let mut given = self.given.write().expect("held only to push");
+        features[place] = given.len() as f64;
+        given.push(copy);
+        drop(given);
         if is_flat(cells, self.centres) { f64::NAN } else { squares.max(0.0) }
     }
 
@@ -260,7 +268,10 @@ impl Kernel for Angle {
         tile.sum(Product, self.roots.len());
         let distances = dispatch!(tile.level, simd => self.distances(simd, tile));
         store(tile, &distances);
-        self.shared.repair(tile, self.roots.len());
+        let given = self.given.read().expect("held only to push");
+        self.shared.repair(tile, |points, row| {
+            given[points.panel(row)[self.features() - 1][row % PANEL] as usize].iter().copied()
+        });
     }
 }
 

@@ -250,13 +250,17 @@ impl Shared {
         matches!(self.metric, Jaccard | Dice | RogersTanimoto | RussellRao | SokalSneath | Yule)
     }
 
-    /// Redoes each pair that a kernel left NaN, from the cells that begin at feature `start`.
-    fn repair(&self, tile: &mut Tile, start: usize) {
+    /// Redoes each pair that a kernel left NaN, from the `cells` of its two points.
+    fn repair<'a, Cells: Iterator<Item = f64>>(
+        &self,
+        tile: &mut Tile<'a>,
+        cells: impl Fn(&'a Points, usize) -> Cells,
+    ) {
         let (first, second) = (tile.first, tile.second);
         tile.repair(
             |distance, u, v| distance.is_nan() & !u.is_nan() & !v.is_nan(),
             |row, column| {
-                let cells = first.features_of(row).zip(second.features_of(column)).skip(start);
+                let cells = cells(first, row).zip(cells(second, column));
                 self.distance(cells).unwrap_or(f64::NAN)
             },
         );

@@ -151,6 +151,6 @@ impl Kernel for Sums {
             }
             _ => tile.finish(|[_], _, _| f64::NAN),
         }
-        self.shared.repair(tile, 0);
+        self.shared.repair(tile, |points, row| points.features_of(row));
     }
 }
