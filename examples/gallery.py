@@ -17,7 +17,7 @@ INTRODUCTION = """\
 
 `clustrs.plot` draws on plain matplotlib, from the `plot` extra. Each function opens a pyplot figure
 of the size that its labels need. None shows the figure or changes matplotlib's settings, and names
-are always plain text, whatever `$` or `_` they hold.
+are plain text, whatever `$` or `_` they hold. A name of over 100 characters loses its middle.
 
 | Function | Draws | Returns |
 |---|---|---|
@@ -62,6 +62,9 @@ SECTIONS = [
 As in R's pheatmap, the table is scaled first, and then both axes are clustered by complete linkage
 on Euclidean distance. Annotations are matched by name, and a name that they lack is an error.
 Text, categories and the codes of groups get a legend, and other numbers a colour bar.
+
+With `scale="row"`, `row_tree` is the tree of the scaled rows, so give it the scaled table in later
+calls such as `cophenetic_correlation`.
 """,
         """\
 picture = clustrs.plot.heatmap(

@@ -114,7 +114,8 @@ def heatmap(
         Another metric for the columns.
     scale : {"row", "column"}, optional
         Turns each row, or each column, into z-scores before both are clustered, as pheatmap does.
-        A constant one becomes 0.
+        A constant one becomes 0. The tree of scaled rows, or of scaled columns, does not remember
+        that: pass the scaled table to its methods.
     optimal_order : bool
         Flips the branches so that neighbours are as alike as can be: see `Tree.optimal_order`.
     row_tree, col_tree : bool, Tree, Bootstrap or linkage matrix
