@@ -94,7 +94,14 @@ def test_labels_after_every_step_are_a_plain_loops(kind, simd_level):
 @pytest.mark.parametrize(
     ("n", "d", "k"),
     # In patches, in sweeps, and with bounds for groups of one panel and of two.
-    [(30_001, 3, 40), (17_000, 1, 9), (16_390, 4, 16), (9_000, 9, 21), (3_000, 70, 50), (2_500, 2, 600)],
+    [
+        (30_001, 3, 40),
+        (17_000, 1, 9),
+        (16_390, 4, 16),
+        (9_000, 9, 21),
+        (3_000, 70, 50),
+        (2_500, 2, 600),
+    ],
 )
 def test_so_are_those_of_tables_that_threads_share(kind, n, d, k):
     rng = np.random.default_rng(n)
