@@ -1,6 +1,6 @@
 //! Lloyd's algorithm: label the rows, move each centre to its rows' mean, and again.
 
-use super::nearest::Search;
+use super::nearest::{Search, assign_once};
 use super::prepared::Prepared;
 use super::rows::{Rows, normalise};
 use super::sums::Sums;
@@ -28,6 +28,14 @@ pub(super) fn lloyd(
     job: Job,
 ) -> Result<Run> {
     let rows = &prepared.rows;
+    if options.max_iterations == 0 {
+        if options.single_precision_centres {
+            round_to_single(&mut centres);
+        }
+        let labels = assign_once(prepared, &centres, &mut [], job)?;
+        let cost = rows.cost(&centres, &labels, job)?;
+        return Ok(Run { centres, labels, cost, iterations: 0, converged: false });
+    }
     let mut search = Search::new(rows)?;
     let mut sums = Sums::new(rows, centres.len() / rows.columns)?;
     let mut brake = (options.tolerance > 0.0).then(|| Brake::new(options));
@@ -62,11 +70,15 @@ pub(super) fn lloyd(
     }
     job.advance(options.max_iterations - iterations)?;
     if options.single_precision_centres {
-        centres.iter_mut().for_each(|cell| *cell = f64::from(*cell as f32));
+        round_to_single(&mut centres);
         search.assign(prepared, &centres, job)?;
     }
     let cost = rows.cost(&centres, &search.labels, job)?;
     Ok(Run { centres, labels: search.labels, cost, iterations, converged })
+}
+
+fn round_to_single(centres: &mut [f64]) {
+    centres.iter_mut().for_each(|cell| *cell = f64::from(*cell as f32));
 }
 
 /// A cluster that is empty, or whose directions cancel out, keeps its centre.

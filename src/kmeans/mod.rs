@@ -201,9 +201,13 @@ fn fit(
     }
     let mut prepared = Prepared::new(given, job)?;
     ensure_enough_rows(&prepared.rows, k)?;
-    prepared.encode(Layout::best_for(k, &prepared.rows), job)?;
+    if options.max_iterations > 0 {
+        prepared.encode(Layout::best_for(k, &prepared.rows), job)?;
+    }
     if matches!(options.init, Init::PlusPlus | Init::PlusPlusWith(_)) {
         prepared.encode(Layout::Across, job)?;
+    } else if options.max_iterations == 0 {
+        prepared.rows.inspect(job)?;
     }
     let rows = &prepared.rows;
     let Run { centres, mut labels, cost, iterations, converged } =

@@ -175,7 +175,7 @@ pub(super) fn assign_once(
             for (first_row, labels) in block.clone().step_by(PANEL).zip(labels.chunks_mut(PANEL)) {
                 let radii = encoder.encode(simd, first_row, panel);
                 if !all_finite(&radii[1]) {
-                    (first_row..first_row + labels.len()).try_for_each(|row| rows.given.table.ensure_finite(row))?;
+                    (first_row..first_row + labels.len()).try_for_each(|row| rows.given.table.ensure_finite(rows.position(row)))?;
                 }
                 sweep.screen(simd, first_row, (panel, &radii), &everything, labels);
             }
