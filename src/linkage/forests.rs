@@ -13,7 +13,7 @@ use crate::search::{NONE, Sites};
 use crate::{Result, memory};
 
 /// Neighbours kept for each cluster. Longer lists spare few searches and slow every one.
-pub(super) const LISTED: usize = 8;
+pub(super) const LISTED: usize = 12;
 
 /// Sites that can merge.
 pub(super) trait Clusters: Sites {
@@ -159,6 +159,20 @@ impl<'a> ListForest<'a> {
         }
     }
 
+    /// A cost that the lowest few clusters' neighbours are within.
+    ///
+    /// A cluster far above it will not merge soon. In high dimension its nearest few will, and so
+    /// a list made for it now would run out before it was of any use.
+    fn level(&self) -> f64 {
+        let least = |cluster| {
+            let list = self.lists.lock(cluster);
+            list.first().map_or(list.bound, |(_, cost)| cost)
+        };
+        let mut sample: Vec<f64> = self.cells.sample(128).map(least).collect();
+        sample.sort_unstable_by(f64::total_cmp);
+        sample.get(sample.len() / 4).copied().unwrap_or(f64::INFINITY)
+    }
+
     /// The nearest neighbour, if the list proves it.
     fn proven(&self, cluster: u32) -> Option<Found> {
         let list = self.lists.lock(cluster);
@@ -180,8 +194,15 @@ impl Forest for ListForest<'_> {
             Ok(())
         })?;
         // A tie with a mere bound may be no tie at all.
-        let in_doubt = |&&cluster: &&u32| self.proven(cluster).is_none_or(|found| found.tied);
-        let lacking: Vec<u32> = wanted.iter().filter(in_doubt).copied().collect();
+        let in_doubt = |cluster: u32| self.proven(cluster).is_none_or(|found| found.tied);
+        let (level, mut lacking, mut deferred) = (self.level(), Vec::new(), Vec::new());
+        for (position, &cluster) in
+            wanted.iter().enumerate().filter(|&(_, &cluster)| in_doubt(cluster))
+        {
+            let bound = self.lists.lock(cluster).bound;
+            if position == 0 || bound <= level { &mut lacking } else { &mut deferred }
+                .push(cluster);
+        }
         if !lacking.is_empty()
             && self.cells.search(self.summaries, &lacking, &self.lists, None, job)?
         {
@@ -189,9 +210,9 @@ impl Forest for ListForest<'_> {
         }
         for &cluster in wanted {
             self.listed[cluster as usize] = self.batch;
-            found[cluster as usize] =
-                self.proven(cluster).expect("a search finds some other cluster");
+            found[cluster as usize] = self.proven(cluster).unwrap_or(Found::DEFERRED);
         }
+        deferred.into_iter().for_each(|cluster| found[cluster as usize] = Found::DEFERRED);
         Ok(())
     }
 

@@ -8,6 +8,7 @@
 use super::assemble::Join;
 use super::ties::Ties;
 use crate::job::Job;
+use crate::search::NONE;
 use crate::{Result, memory};
 
 const LEAST_BATCH: usize = 8;
@@ -15,7 +16,8 @@ const SEARCHES_PER_MERGE: usize = 8;
 
 /// Clusters that can find their nearest neighbours. Each goes by the number of one of its sites.
 pub(super) trait Forest {
-    /// Writes the entry of `found` for each of the `wanted` clusters.
+    /// Writes the entry of `found` for each of the `wanted` clusters. Any but the first may be
+    /// [deferred](Found::DEFERRED).
     fn search(&mut self, wanted: &[u32], found: &mut [Found], job: Job) -> Result<()>;
 
     /// The two clusters, the one whose number their union takes first.
@@ -34,6 +36,9 @@ pub(super) struct Found {
 }
 
 impl Found {
+    /// For a cluster that would rather be asked again later.
+    pub const DEFERRED: Self = Self { cost: 0.0, other: NONE, tied: false };
+
     /// For a cluster whose neighbour the forest cannot tell. It takes no further part.
     pub fn unknown(cluster: u32) -> Self {
         Self { cost: f64::NEG_INFINITY, other: cluster, tied: false }
@@ -104,7 +109,8 @@ impl Rounds {
     #[inline(always)]
     fn knows_neighbour(&self, cluster: u32) -> bool {
         let (own, other) = (self.stamps[cluster as usize], self.found[cluster as usize].other);
-        own.changed < own.searched && self.stamps[other as usize].changed < own.searched
+        let stands = |other: &Stamps| own.changed.max(other.changed) < own.searched;
+        self.stamps.get(other as usize).is_some_and(stands)
     }
 
     #[inline(always)]
@@ -133,7 +139,7 @@ impl Rounds {
         for &cluster in &self.wanted {
             let found = self.found[cluster as usize];
             unknown += usize::from(found.other == cluster);
-            if self.is_mutual(cluster) && self.knows_neighbour(cluster) {
+            if self.knows_neighbour(cluster) && self.is_mutual(cluster) {
                 ties.note(found.tied || self.found[found.other as usize].tied);
                 let pair = forest.keeper_first(cluster, found.other);
                 self.stamps[pair[0] as usize].changed = self.round;

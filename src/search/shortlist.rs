@@ -69,8 +69,9 @@ impl<const K: usize> Shortlist<K> {
     /// Like [`offer`](Self::offer), but of the sites with one label keeps only the nearest and
     /// those that may tie with it.
     #[inline(always)]
-    pub fn offer_labelled(&mut self, site: u32, cost: f64, labels: &[u32], tolerance: Tolerance) {
-        let is_kin = |other: u32| labels[other as usize] == labels[site as usize];
+    pub fn offer_labelled(&mut self, site: u32, cost: f64, labels: &Labels) {
+        let &Labels { by_site, tolerance, .. } = labels;
+        let is_kin = |other: u32| by_site[other as usize] == by_site[site as usize];
         let nearest_kin = self.iter().find(|&(other, _)| is_kin(other));
         match nearest_kin {
             Some((_, least)) if cost > tolerance.above(least) => return,
@@ -112,6 +113,62 @@ impl<const K: usize> Shortlists<K> {
     ) -> impl ExactSizeIterator<Item = impl Iterator<Item = &mut Shortlist<K>>> {
         let unlocked = |list| Mutex::get_mut(list).expect("no list operation panics");
         self.0.chunks_mut(len).map(move |lists| lists.iter_mut().map(unlocked))
+    }
+}
+
+/// Makes a search skip its own label, and look only for the nearest sites of each other label.
+///
+/// Between two large sets, nearly every pair is beaten by some other pair. The least cost found so
+/// far between each two of the most frequent labels rules those out early.
+pub(crate) struct Labels<'a> {
+    pub by_site: &'a [u32],
+    pub tolerance: Tolerance,
+    /// For each label, its row in `limits`. The rare ones share row 0, which sets no limit.
+    ranks: Vec<u16>,
+    limits: Vec<Limit>,
+    stride: usize,
+}
+
+impl<'a> Labels<'a> {
+    const MOST_RANKED: usize = 512;
+
+    /// For labels in `0..count`.
+    pub fn new(by_site: &'a [u32], count: usize, tolerance: Tolerance) -> Self {
+        let mut sizes = vec![0; count];
+        by_site.iter().for_each(|&label| sizes[label as usize] += 1);
+        let (frequent, mut stride) = ((by_site.len() / Self::MOST_RANKED).max(8), 1);
+        let rank = |size: usize| {
+            stride += usize::from(size > frequent);
+            if size > frequent { stride as u16 - 1 } else { 0 }
+        };
+        let ranks = sizes.into_iter().map(rank).collect();
+        let limits = (0..stride * stride).map(|_| Limit::new(f64::INFINITY)).collect();
+        Self { by_site, tolerance, ranks, limits, stride }
+    }
+
+    /// No dearer pair matters between these two labels.
+    #[inline(always)]
+    pub fn limit(&self, a: u32, b: u32) -> f64 {
+        self.limits[self.rank(a) * self.stride + self.rank(b)].get()
+    }
+
+    /// Takes note of the cost of a pair of sites, and says whether that pair may matter.
+    #[inline(always)]
+    pub fn admit(&self, a: u32, b: u32, cost: f64) -> bool {
+        let (a, b) = (self.by_site[a as usize], self.by_site[b as usize]);
+        if a == b || cost > self.limit(a, b) {
+            return false;
+        }
+        if let (a @ 1.., b @ 1..) = (self.rank(a), self.rank(b)) {
+            self.limits[a * self.stride + b].lower(self.tolerance.above(cost));
+            self.limits[b * self.stride + a].lower(self.tolerance.above(cost));
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn rank(&self, label: u32) -> usize {
+        self.ranks.get(label as usize).map_or(0, |&rank| rank.into())
     }
 }
 

@@ -127,12 +127,15 @@ impl<'a> Clouds<'a> {
     }
 
     fn bounds(&self, points: &[f64]) -> Bounds {
-        let mut bounds = [[f64::INFINITY, f64::NEG_INFINITY]; MOST_COLUMNS];
-        for point in points.chunks_exact(self.space().columns) {
-            for ([low, high], &x) in bounds.iter_mut().zip(point) {
-                (*low, *high) =
-                    (if x < *low { x } else { *low }, if x > *high { x } else { *high });
-            }
+        let (columns, mut bounds) = (self.space().columns, [[0.0; 2]; MOST_COLUMNS]);
+        for (axis, bounds) in bounds[..columns].iter_mut().enumerate() {
+            let widen = |[low, high]: [f64; 2], point: &[f64]| {
+                [
+                    if point[axis] < low { point[axis] } else { low },
+                    if point[axis] > high { point[axis] } else { high },
+                ]
+            };
+            *bounds = points.chunks_exact(columns).fold([f64::INFINITY, f64::NEG_INFINITY], widen);
         }
         bounds
     }

@@ -58,7 +58,9 @@ impl Groups {
         }
         let root = |row: u32| roots[row as usize];
         let mut rows = memory::collect(0..count as u32)?;
-        let key = |row: u32| (members[root(row) as usize], root(row), row != root(row), row);
+        // Scrambled, so that any run of clusters is a fair sample of those of its size.
+        let scrambled = |row: u32| root(row).wrapping_mul(0x9e37_79b9);
+        let key = |row: u32| (members[root(row) as usize], scrambled(row), row != root(row), row);
         job.sort(&mut rows, |&a, &b| key(a).cmp(&key(b)));
         let mut starts: Vec<u32> =
             (0..).zip(&rows).filter(|&(_, &row)| row == root(row)).map(|(at, _)| at).collect();
@@ -177,14 +179,8 @@ impl Groups {
         }
     }
 
-    /// Hands `consume` each cluster's distances to runs of later clusters, from any thread.
-    ///
-    /// Runs near the diagonal come first: in a sorted table they hold the nearest neighbours.
-    pub fn for_each_run(
-        &self,
-        job: Job,
-        consume: &(dyn Fn(Range<usize>, Range<usize>, &[f64]) -> Result<()> + Sync),
-    ) -> Result<()> {
+    /// Runs of clusters that make a convenient task.
+    pub fn blocks(&self) -> Vec<Range<usize>> {
         let mut blocks: Vec<Range<usize>> = Vec::new();
         for group in 0..self.len() {
             match blocks.last_mut() {
@@ -194,10 +190,20 @@ impl Groups {
                 _ => blocks.push(group..group + 1),
             }
         }
-        let (blocks, count) = (&blocks, self.points.len());
-        let tasks = (0..blocks.len()).flat_map(|offset| blocks.iter().zip(&blocks[offset..]));
+        blocks
+    }
+
+    /// Hands `consume` the distances from each block to itself and each later one, from any thread.
+    pub fn for_each_run(
+        &self,
+        job: Job,
+        consume: &(dyn Fn(Range<usize>, Range<usize>, &[f64]) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let (blocks, count) = (&self.blocks(), self.points.len());
+        let later = |first: usize| blocks[first..].chunks(16).map(move |run| (&blocks[first], run));
+        let tasks = (0..blocks.len()).flat_map(later);
         job.begin("distances", count * count / 2);
-        let reduce = |scratch: &mut Scratch, (rows, columns): (&Range<usize>, &Range<usize>)| {
+        let reduce = |scratch: &mut Scratch, rows: &Range<usize>, columns: &Range<usize>| {
             if rows != columns || rows.len() > 1 {
                 let distances = self.reduce(rows.clone(), columns.clone(), scratch, job)?;
                 if !dispatch!(job.level, _ => distances.iter().fold(true, |all, distance| all & distance.is_finite()))
@@ -208,7 +214,15 @@ impl Groups {
             }
             job.advance(self.points_of(rows).len() * self.points_of(columns).len())
         };
-        job.sized(count * count).for_each_with(tasks, || Ok(Scratch::default()), reduce).map(drop)
+        job.sized(count * count)
+            .for_each_with(
+                tasks,
+                || Ok(Scratch::default()),
+                |scratch, (rows, run)| {
+                    run.iter().try_for_each(|columns| reduce(scratch, rows, columns))
+                },
+            )
+            .map(drop)
     }
 
     fn ensure_all_usable(

@@ -14,7 +14,7 @@ use crate::linkage::Method;
 use crate::linkage::rounds::{Forest, Found};
 use crate::search::NONE;
 use crate::search::kdtree::set_bits;
-use crate::search::shortlist::Limit;
+use crate::search::shortlist::{Limit, Shortlist};
 use crate::{Result, memory};
 
 /// A union of more groups than this waits for the next pass, where its distances come in bulk.
@@ -70,6 +70,27 @@ impl List {
     }
 }
 
+/// For each group, a distance that about `len` others are within, judged from a sample. Any bound is
+/// valid; a good one spares filling lists with entries that are pushed out again.
+fn guess_bounds(groups: &Groups, len: usize, job: Job) -> Result<Vec<f64>> {
+    const RANK: usize = 6;
+    let blocks = groups.blocks();
+    let step = (len / RANK).max(1);
+    let sample: Vec<_> = blocks.iter().skip(step / 2).step_by(step).collect();
+    let bounds = job.map(&blocks, |rows| {
+        let mut nearest = vec![Shortlist::<{ RANK - 1 }>::new(f64::INFINITY); rows.len()];
+        let scratch = &mut Scratch::default();
+        for &columns in sample.iter().filter(|&&columns| columns != rows) {
+            let distances = groups.reduce(rows.clone(), columns.clone(), scratch, job)?;
+            for (nearest, distances) in nearest.iter_mut().zip(distances.chunks(columns.len())) {
+                distances.iter().for_each(|&distance| nearest.offer(0, distance));
+            }
+        }
+        Ok(nearest.iter().map(|nearest| nearest.bound).collect::<Vec<_>>())
+    })?;
+    Ok(bounds.concat())
+}
+
 impl<'a> LongLists<'a> {
     /// Lists the nearest `len` for each of the groups.
     pub fn new(groups: &'a Groups, len: usize, job: Job) -> Result<Self> {
@@ -78,11 +99,10 @@ impl<'a> LongLists<'a> {
             "the lists of neighbours",
             (count * room * size_of::<Entry>()) as u128,
         )?;
-        let list = |_| {
-            Ok(Mutex::new(List { entries: memory::with_capacity(room)?, bound: f64::INFINITY }))
-        };
-        let lists = (0..count).map(list).collect::<Result<Vec<_>>>()?;
-        let limits = memory::collect((0..count).map(|_| Limit::new(f64::INFINITY)))?;
+        let bounds = guess_bounds(groups, len, job)?;
+        let list = |&bound| Ok(Mutex::new(List { entries: memory::with_capacity(room)?, bound }));
+        let lists = bounds.iter().map(list).collect::<Result<Vec<_>>>()?;
+        let limits = memory::collect(bounds.into_iter().map(Limit::new))?;
         let append = |group: usize, entries: &[Entry]| {
             let mut list = lists[group].lock().expect("no list operation panics");
             for &entry in entries {

@@ -56,7 +56,7 @@ pub(super) fn complete(
             return Ok(joins);
         }
         let more = if lists_pay {
-            let mut lists = LongLists::new(&groups, (budget.entries / count).clamp(4, 512), job)?;
+            let mut lists = LongLists::new(&groups, (budget.entries / count).clamp(4, 320), job)?;
             rounds::joins(&mut lists, count, budget.matrix / 2 + 1, ties, job)?
         } else {
             stored::chain_on_demand(

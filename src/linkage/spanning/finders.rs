@@ -10,15 +10,19 @@ use crate::job::Job;
 use crate::linkage::assemble::ensure_usable;
 use crate::linkage::forests::LISTED;
 use crate::linkage::space::Space;
-use crate::search::cells::{Cells, Labels};
+use crate::search::cells::Cells;
 use crate::search::kdtree::{KdTree, Queries, set_bits};
-use crate::search::shortlist::{Limit, Shortlist};
+use crate::search::shortlist::{Labels, Limit, Shortlist};
 use crate::{Result, memory};
 
 impl<const K: usize> Round<'_, K> {
     #[inline(always)]
     fn best_of(&self, point: u32) -> &Limit {
         &self.best[self.labels[point as usize] as usize]
+    }
+
+    fn components(&self) -> Labels<'_> {
+        Labels::new(self.labels, self.best.len(), self.ties.tolerance)
     }
 
     /// Takes note of the lists that a search has just filled.
@@ -71,9 +75,8 @@ pub(in crate::linkage) struct ScreenFinder<'a>(pub &'a Space, pub Cells);
 
 impl Finder<LISTED> for ScreenFinder<'_> {
     fn refill(&mut self, wanted: &[u32], round: &Round<LISTED>, job: Job) -> Result<()> {
-        let labels = Labels { by_site: round.labels, tolerance: round.ties.tolerance };
-        let labels = (round.best.len() < round.labels.len()).then_some(labels);
-        self.1.search(self.0, wanted, round.lists, labels, job)?;
+        let labels = (round.best.len() < round.labels.len()).then(|| round.components());
+        self.1.search(self.0, wanted, round.lists, labels.as_ref(), job)?;
         round.note_firsts(0..round.labels.len() as u32);
         Ok(())
     }
@@ -84,7 +87,7 @@ pub(in crate::linkage) struct TileFinder<'a>(pub &'a Points);
 
 impl Finder<LISTED> for TileFinder<'_> {
     fn refill(&mut self, wanted: &[u32], round: &Round<LISTED>, job: Job) -> Result<()> {
-        let (points, labels) = (self.0, round.labels);
+        let (points, labels, components) = (self.0, round.labels, round.components());
         // Where most points ask, it is cheaper to meet each pair once and serve both ends.
         let everyone = 2 * wanted.len() > points.len();
         let all: Vec<u32> = memory::collect(0..points.len() as u32)?;
@@ -99,7 +102,7 @@ impl Finder<LISTED> for TileFinder<'_> {
         let offer = |point: u32, other: u32, cost: f64| {
             if cost <= limits[point as usize].get() {
                 let mut list = round.lists.lock(point);
-                list.offer_labelled(other, cost, labels, round.ties.tolerance);
+                list.offer_labelled(other, cost, &components);
                 limits[point as usize].lower(list.bound);
             }
         };
@@ -125,9 +128,11 @@ impl Finder<LISTED> for TileFinder<'_> {
                     for offset in set_bits(open) {
                         let (other, distance) = ((start + offset) as u32, distances[offset]);
                         ensure_usable(point as usize, other as usize, distance)?;
-                        offer(point, other, distance);
-                        if everyone {
-                            offer(other, point, distance);
+                        if components.admit(point, other, distance) {
+                            offer(point, other, distance);
+                            if everyone {
+                                offer(other, point, distance);
+                            }
                         }
                     }
                 }

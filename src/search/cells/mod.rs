@@ -10,7 +10,6 @@ use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
 
-pub(crate) use self::sweep::Labels;
 use super::screen::{Codes, EMPTY, PANEL, Panels, Quantiser, set_lane, tile};
 use super::{NONE, Sites};
 use crate::job::Job;
@@ -22,7 +21,7 @@ pub(crate) struct Cells {
     quantiser: Quantiser,
     /// By site.
     codes: Codes,
-    /// Twice the most rounding in any code.
+    /// Twice the most rounding that a code can have.
     blur: f32,
     /// For each site, its slot.
     slots: Vec<u32>,
@@ -72,7 +71,7 @@ impl Cells {
             sites.centre(site as u32, centre)
         });
         let codes = Codes::new(&quantiser, count, &Centres(sites), job)?;
-        let blur = 2.0 * codes.below.iter().copied().fold(0.0, f32::max);
+        let blur = (sites.columns() as f32).sqrt() * 1.01 + 0.06;
         let layout = Layout::empty(&quantiser)?;
         let mut cells = Self { quantiser, codes, blur, slots: vec![0; count], live: count, layout };
         cells.pack(sites, &memory::collect(0..count as u32)?, job)?;
@@ -87,7 +86,6 @@ impl Cells {
         for &[kept, gone] in merged {
             sites.centre(kept, &mut centre);
             dispatch!(job.level, simd => self.codes.set(simd, &self.quantiser, kept as usize, &centre));
-            self.blur = self.blur.max(2.0 * self.codes.below[kept as usize]);
             let (slot, vacated) =
                 (self.slots[kept as usize] as usize, self.slots[gone as usize] as usize);
             self.layout.sites.as_flattened_mut()[vacated] = NONE;
@@ -107,6 +105,12 @@ impl Cells {
             self.pack(sites, &live, job)?;
         }
         Ok(())
+    }
+
+    /// About `count` of the live sites.
+    pub fn sample(&self, count: usize) -> impl Iterator<Item = u32> {
+        let slots = self.layout.sites.as_flattened();
+        slots.iter().step_by((slots.len() / count) | 1).copied().filter(|&site| site != NONE)
     }
 
     fn live_sites(&self) -> impl Iterator<Item = u32> {

@@ -2,27 +2,20 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use fearless_simd::{dispatch, f32x16, i32x16, prelude::*, u32x16};
+use fearless_simd::{dispatch, f32x16, i32x16, prelude::*};
 
 use super::{Block, Cells};
 use crate::Result;
 use crate::job::{Job, Team};
 use crate::search::kdtree::set_bits;
 use crate::search::screen::{EMPTY, PANEL, tile};
-use crate::search::shortlist::{Shortlist, Shortlists};
-use crate::search::{NONE, Sites, Tolerance};
+use crate::search::shortlist::{Labels, Shortlist, Shortlists};
+use crate::search::{NONE, Sites};
 
 /// Sites searched together, so that each panel is fetched from memory once for all of them.
 const BATCH: usize = 64;
 /// Covers the rounding of the bound in `f32`.
 const LOOSEN: f32 = 1.0 + 1e-5;
-
-/// Makes a search skip its own label, and list only the nearest of each other label.
-#[derive(Clone, Copy)]
-pub(crate) struct Labels<'a> {
-    pub by_site: &'a [u32],
-    pub tolerance: Tolerance,
-}
 
 /// Which blocks a batch visits.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,11 +26,21 @@ enum Visit {
     Away { first: usize, step: usize },
 }
 
+/// What goes into the lists.
+#[derive(Clone, Copy)]
+enum Costs<'a> {
+    /// Lower bounds from the codes. Most entries are soon pushed out again, so that spares reading
+    /// their points. Where the bounds prove too loose, the search is repeated with true costs.
+    Bounded,
+    Exact,
+    Labelled(&'a Labels<'a>),
+}
+
 struct Sweep<'a, T, const K: usize> {
     index: &'a Cells,
     sites: &'a T,
     lists: &'a Shortlists<K>,
-    labels: Option<Labels<'a>>,
+    costs: Costs<'a>,
     /// For each panel, its slots' labels. Empty without labels.
     panel_labels: Vec<[u32; PANEL]>,
     /// When every site searches, each pair is met once and serves both. This then has the bits of
@@ -46,12 +49,16 @@ struct Sweep<'a, T, const K: usize> {
     block_limits: Vec<f32>,
 }
 
-/// The sites of a batch, with their shapes and limits in code units.
 struct Batch {
     len: usize,
     sites: [u32; BATCH],
     slots: [u32; BATCH],
     cells: [u32; BATCH],
+    shapes: Shapes,
+}
+
+/// The shapes and limits of a batch's sites, in code units.
+struct Shapes {
     gains: [f32; BATCH],
     spreads: [f32; BATCH],
     limits: [f32; BATCH],
@@ -67,33 +74,31 @@ impl Cells {
         sites: &impl Sites,
         wanted: &[u32],
         lists: &Shortlists<K>,
-        labels: Option<Labels>,
+        labels: Option<&Labels>,
         job: Job,
     ) -> Result<bool> {
         let everyone = wanted.len() * 5 > self.live * 3;
         let mut wanted = if everyone { self.live_sites().collect() } else { wanted.to_vec() };
         wanted.sort_unstable_by_key(|&site| self.slots[site as usize]);
-        let mut sweep = Sweep::new(self, sites, &wanted, lists, labels);
-        if everyone {
-            let unlimited = |site| if site == NONE { 0.0 } else { f32::INFINITY };
-            let limits = |sites: &[u32; PANEL]| sites.map(|site| unlimited(site).to_bits().into());
-            sweep.slot_limits = self.layout.sites.iter().map(limits).collect();
+        if labels.is_none() {
+            let sweep = Sweep::new(self, sites, &wanted, lists, Costs::Bounded);
+            let sweep = sweep.run_all(&wanted, job)?;
+            let batches = job.sized(wanted.len() * K * sites.columns()).map(
+                wanted.chunks(BATCH),
+                |batch| {
+                    Ok(batch
+                        .iter()
+                        .copied()
+                        .filter(|&site| !sweep.confirm(site, job))
+                        .collect::<Vec<_>>())
+                },
+            )?;
+            wanted = batches.concat();
         }
-        let job = job.sized(wanted.len().max(4) * self.live * (self.quantiser.code_len() + 8) / 4);
-        let batches = wanted.chunks(BATCH);
-        job.for_each(batches.clone(), |batch| sweep.run(batch, Visit::Home, job))?;
-        if everyone {
-            let limit = |panel: usize| sweep.panel_limits(panel).into_iter().fold(0.0, f32::max);
-            let most = |block: &Block| block.panels.clone().map(limit).fold(0.0, f32::max);
-            sweep.block_limits = self.layout.blocks.iter().map(most).collect();
+        if !wanted.is_empty() {
+            let costs = labels.map_or(Costs::Exact, Costs::Labelled);
+            Sweep::new(self, sites, &wanted, lists, costs).run_all(&wanted, job)?;
         }
-        let step =
-            if job.threads() == 1 { 1 } else { (2 * job.threads()).div_ceil(batches.len().max(1)) };
-        let tasks = batches.flat_map(|batch| (0..step).map(move |first| (batch, first)));
-        job.for_each(tasks, |(batch, first)| {
-            sweep.run(batch, Visit::Away { first, step }, job)?;
-            job.advance(if everyone && first == 0 { batch.len() } else { 0 })
-        })?;
         Ok(everyone)
     }
 
@@ -106,9 +111,8 @@ impl Cells {
         team: &mut Team,
         job: Job,
     ) -> Result<()> {
-        let sweep = Sweep::new(self, sites, &[site], lists, None);
+        let (sweep, step) = (Sweep::new(self, sites, &[site], lists, Costs::Exact), team.size());
         sweep.run(&[site], Visit::Home, job)?;
-        let step = team.size();
         let mut shares: Vec<_> = (0..step).map(|first| (first, Ok(()))).collect();
         team.run(&mut shares, |(first, outcome)| {
             *outcome = sweep.run(&[site], Visit::Away { first: *first, step }, job)
@@ -123,23 +127,64 @@ impl<'a, T: Sites, const K: usize> Sweep<'a, T, K> {
         sites: &'a T,
         wanted: &[u32],
         lists: &'a Shortlists<K>,
-        labels: Option<Labels<'a>>,
+        costs: Costs<'a>,
     ) -> Self {
         wanted.iter().for_each(|&site| *lists.lock(site) = Shortlist::new(f64::INFINITY));
-        let label_panels = |labels: Labels| {
-            let label = |site: u32| labels.by_site.get(site as usize).copied().unwrap_or(NONE);
-            index.layout.sites.iter().map(|sites| sites.map(label)).collect()
-        };
-        let panel_labels = labels.map(label_panels).unwrap_or_default();
-        Self {
+        let mut sweep = Self {
             index,
             sites,
             lists,
-            labels,
-            panel_labels,
+            costs,
+            panel_labels: Vec::new(),
             slot_limits: Vec::new(),
             block_limits: Vec::new(),
+        };
+        if let Costs::Labelled(labels) = costs {
+            let label = |site: u32| labels.by_site.get(site as usize).copied().unwrap_or(NONE);
+            sweep.panel_labels = index.layout.sites.iter().map(|sites| sites.map(label)).collect();
         }
+        sweep
+    }
+
+    /// `wanted` is in the order of the slots.
+    fn run_all(mut self, wanted: &[u32], job: Job) -> Result<Self> {
+        let (index, everyone) = (self.index, wanted.len() == self.index.live);
+        if everyone {
+            let unlimited = |site| if site == NONE { 0.0 } else { f32::INFINITY };
+            let limits = |sites: &[u32; PANEL]| sites.map(|site| unlimited(site).to_bits().into());
+            self.slot_limits = index.layout.sites.iter().map(limits).collect();
+        }
+        let work =
+            |targets: usize| wanted.len().max(4) * targets * (index.quantiser.code_len() + 8) / 4;
+        let batches = wanted.chunks(BATCH);
+        job.sized(work(4 * BATCH))
+            .for_each(batches.clone(), |batch| self.run(batch, Visit::Home, job))?;
+        if everyone {
+            let limit = |panel: usize| self.panel_limits(panel).into_iter().fold(0.0, f32::max);
+            let most = |block: &Block| block.panels.clone().map(limit).fold(0.0, f32::max);
+            self.block_limits = index.layout.blocks.iter().map(most).collect();
+        }
+        let job = job.sized(work(index.live));
+        let step = if job.threads() == 1 { 1 } else { (2 * job.threads()).div_ceil(batches.len()) };
+        let tasks = batches.flat_map(|batch| (0..step).map(move |first| (batch, first)));
+        job.for_each(tasks, |(batch, first)| {
+            self.run(batch, Visit::Away { first, step }, job)?;
+            job.advance(if everyone && first == 0 { batch.len() } else { 0 })
+        })?;
+        Ok(self)
+    }
+
+    /// Replaces a list's lower bounds by true costs. Says whether the nearest is then certain.
+    fn confirm(&self, site: u32, job: Job) -> bool {
+        let mut list = self.lists.lock(site);
+        let (candidates, bound) = (*list, list.bound);
+        *list = Shortlist::new(bound);
+        dispatch!(job.level, _ => for (other, _) in candidates.iter() {
+            list.offer(other, self.sites.cost(site, other, bound));
+        });
+        // The margin keeps a loose bound from passing for a tie.
+        bound == f64::INFINITY
+            || list.first().is_some_and(|(_, cost)| cost * f64::from(LOOSEN) < bound)
     }
 
     #[inline(always)]
@@ -195,25 +240,27 @@ impl<'a, T: Sites, const K: usize> Sweep<'a, T, K> {
             sites: [NONE; BATCH],
             slots: [0; BATCH],
             cells: [NONE; BATCH],
-            gains: zeros,
-            spreads: zeros,
-            limits: zeros,
-            stretches: zeros,
-            slacks: zeros,
+            shapes: Shapes {
+                gains: zeros,
+                spreads: zeros,
+                limits: zeros,
+                stretches: zeros,
+                slacks: zeros,
+            },
         };
         for (at, &site) in wanted.iter().enumerate() {
             let slot = self.index.slots[site as usize] as usize;
             (batch.sites[at], batch.slots[at]) = (site, slot as u32);
             batch.cells[at] = layout.blocks[layout.homes[slot / PANEL] as usize].cell as u32;
-            batch.gains[at] = layout.gains.as_flattened()[slot];
-            batch.spreads[at] = layout.spreads.as_flattened()[slot];
-            self.set_limit(&mut batch, at, self.lists.lock(site).bound);
+            batch.shapes.gains[at] = layout.gains.as_flattened()[slot];
+            batch.shapes.spreads[at] = layout.spreads.as_flattened()[slot];
+            self.set_limit(&mut batch.shapes, at, self.lists.lock(site).bound);
         }
         batch
     }
 
     #[inline(always)]
-    fn set_limit(&self, batch: &mut Batch, at: usize, bound: f64) {
+    fn set_limit(&self, batch: &mut Shapes, at: usize, bound: f64) {
         let (limit, blur) = (self.index.in_code_units(bound) * LOOSEN, self.index.blur);
         // Any trade is valid. This one is tight for a site like this one, at the limit.
         let trade = (blur / (2.0 * limit * batch.gains[at]).sqrt()).clamp(1e-4, 1.0);
@@ -262,7 +309,7 @@ impl<'a, T: Sites, const K: usize> Sweep<'a, T, K> {
         let pivots = self.index.layout.pivots.panel(panel);
         self.for_each_tile(
             simd,
-            batch.sites,
+            &batch.sites,
             members,
             pivots,
             #[inline(always)]
@@ -280,7 +327,7 @@ impl<'a, T: Sites, const K: usize> Sweep<'a, T, K> {
     fn for_each_tile<S: Simd>(
         &self,
         simd: S,
-        sites: [u32; BATCH],
+        sites: &[u32; BATCH],
         mut members: u64,
         panel: &[[i32; PANEL]],
         mut consume: impl FnMut(usize, i32x16<S>),
@@ -346,11 +393,11 @@ impl<'a, T: Sites, const K: usize> Sweep<'a, T, K> {
             let distance = load(from_pivot);
             let gap = (distance - block.outer).max(-distance + block.inner);
             let gap = (gap - (self.index.blur + 0.02)).max(0.0);
-            let gains = [load(&batch.gains), f32x16::splat(simd, block.most_gain)];
+            let gains = [load(&batch.shapes.gains), f32x16::splat(simd, block.most_gain)];
             let reach = self.reach(
-                load(&batch.limits).max(block_limit),
+                load(&batch.shapes.limits).max(block_limit),
                 gains,
-                load(&batch.spreads) + block.least_spread,
+                load(&batch.shapes.spreads) + block.least_spread,
             );
             beyond |= (gap * gap).simd_gt(reach * LOOSEN).to_bitmask() << start;
         }
@@ -368,73 +415,105 @@ impl<'a, T: Sites, const K: usize> Sweep<'a, T, K> {
         let gains = f32x16::load_array_ref(simd, &layout.gains[panel]);
         let spreads = f32x16::load_array_ref(simd, &layout.spreads[panel]);
         let mut limits = f32x16::load_array(simd, self.panel_limits(panel));
+        // The limits between one label and those of the panel: minus infinity for its own.
+        let (mut limited, mut label_limits) = (NONE, f32x16::splat(simd, f32::INFINITY));
+        let (sites, batch) = (&batch.sites, &mut batch.shapes);
         self.for_each_tile(
             simd,
-            batch.sites,
+            sites,
             active,
             layout.panels.panel(panel),
             #[inline(always)]
             |at, squares| {
-                let own_gain = f32x16::splat(simd, batch.gains[at]);
+                if let Costs::Labelled(labels) = self.costs
+                    && std::mem::replace(&mut limited, labels.by_site[sites[at] as usize])
+                        != limited
+                {
+                    label_limits =
+                        f32x16::load_array(simd, self.label_limits(labels, limited, panel));
+                }
+                let limit = limits.max(batch.limits[at]).min(label_limits);
                 let reach = self.reach(
-                    limits.max(batch.limits[at]),
-                    [own_gain, gains],
+                    limit,
+                    [f32x16::splat(simd, batch.gains[at]), gains],
                     spreads + batch.spreads[at],
                 );
                 let beyond = squares
                     .to_float::<f32x16<S>>()
                     .simd_gt(reach * batch.stretches[at] + batch.slacks[at]);
                 if !beyond.all_true() {
-                    let mut open = !beyond.to_bitmask() & squares.simd_lt(EMPTY).to_bitmask();
-                    if let Some(labels) = self.labels {
-                        let own = labels.by_site[batch.sites[at] as usize];
-                        open &= !u32x16::load_array_ref(simd, &self.panel_labels[panel])
-                            .simd_eq(own)
-                            .to_bitmask();
-                    }
-                    if open != 0 {
-                        simd.vectorize(
-                            #[inline(always)]
-                            || self.settle(batch, at, panel, open),
-                        );
-                        limits = f32x16::load_array(simd, self.panel_limits(panel));
-                    }
+                    let open = !beyond.to_bitmask() & squares.simd_lt(EMPTY).to_bitmask();
+                    self.settle(simd, (sites[at], at), batch, panel, open, squares.as_array());
+                    (limits, limited) = (f32x16::load_array(simd, self.panel_limits(panel)), NONE);
                 }
             },
         );
     }
 
-    /// Takes the true cost from one of the batch to each of the `open` lanes of a panel.
-    #[inline(always)]
-    fn settle(&self, batch: &mut Batch, at: usize, panel: usize, open: u64) {
-        let (site, own_slot) = (batch.sites[at], batch.slots[at] as usize);
-        for lane in set_bits(open) {
-            let (slot, other) =
-                (panel * PANEL + lane, self.index.layout.sites[panel][lane % PANEL]);
+    fn label_limits(&self, labels: &Labels, own: u32, panel: usize) -> [f32; PANEL] {
+        self.panel_labels[panel].map(|label| match label == own {
+            true => f32::NEG_INFINITY,
+            false => self.index.in_code_units(labels.limit(own, label)) * LOOSEN,
+        })
+    }
+
+    /// Offers one of the batch the `open` lanes of a panel, and the reverse.
+    #[inline(never)]
+    fn settle<S: Simd>(
+        &self,
+        simd: S,
+        (site, at): (u32, usize),
+        batch: &mut Shapes,
+        panel: usize,
+        open: u64,
+        squares: &[i32; PANEL],
+    ) {
+        let own_slot = self.index.slots[site as usize] as usize;
+        simd.vectorize(#[inline(always)] || for lane in set_bits(open).map(|lane| lane % PANEL) {
+            let (slot, other) = (panel * PANEL + lane, self.index.layout.sites[panel][lane]);
             if slot == own_slot || (self.is_mutual() && slot < own_slot) {
                 continue;
             }
-            let cost = self.sites.cost(site, other, f64::INFINITY);
+            let cost = match self.costs {
+                Costs::Bounded => self.least_cost(site, other, squares[lane]),
+                _ => self.sites.cost(site, other, f64::INFINITY),
+            };
+            if matches!(self.costs, Costs::Labelled(labels) if !labels.admit(site, other, cost)) {
+                continue;
+            }
             let rough = self.index.in_code_units(cost);
             if rough <= batch.limits[at] {
                 let bound = self.offer(site, own_slot, other, cost);
                 self.set_limit(batch, at, bound);
             }
-            let limit =
-                self.slot_limits.get(panel).map(|limits| limits[lane % PANEL].load(Relaxed));
+            let limit = self.slot_limits.get(panel).map(|limits| limits[lane].load(Relaxed));
             if limit.is_some_and(|limit| rough <= f32::from_bits(limit)) {
                 self.offer(other, slot, site, cost);
             }
-        }
+        });
+    }
+
+    /// A lower bound on the cost of two sites whose codes are this far apart, squared.
+    #[inline(always)]
+    fn least_cost(&self, a: u32, b: u32, squared: i32) -> f64 {
+        let gap = (f64::from(squared).sqrt() - f64::from(self.index.blur)).max(0.0)
+            / self.index.quantiser.scale();
+        let (a, b) = (self.sites.shape(a), self.sites.shape(b));
+        let (gain, spread) = (a.gain + b.gain, a.spread + b.spread);
+        let cost = match self.sites.is_pooled() {
+            true => 2.0 * (gap * gap / gain + spread) / (gain / (a.gain * b.gain) - 1.0),
+            false => (gap * gap + spread) / gain,
+        };
+        cost * (1.0 - 1e-12)
     }
 
     /// Returns the list's new bound.
     #[inline(always)]
     fn offer(&self, site: u32, slot: usize, other: u32, cost: f64) -> f64 {
         let mut list = self.lists.lock(site);
-        match self.labels {
-            Some(labels) => list.offer_labelled(other, cost, labels.by_site, labels.tolerance),
-            None => list.offer(other, cost),
+        match self.costs {
+            Costs::Labelled(labels) => list.offer_labelled(other, cost, labels),
+            _ => list.offer(other, cost),
         }
         if let Some(limits) = self.slot_limits.get(slot / PANEL) {
             limits[slot % PANEL]
