@@ -18,7 +18,9 @@ use crate::search::shortlist::{Limit, Shortlist};
 use crate::{Result, memory};
 
 /// A union of more groups than this waits for the next pass, where its distances come in bulk.
-const MOST_GROUPS: usize = 48;
+const MOST_GROUPS: usize = 32;
+/// So does a cluster whose search would work out more distances between groups than this.
+const MOST_EFFORT: usize = 400;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -54,6 +56,7 @@ struct Cluster {
 
 pub(super) struct LongLists<'a> {
     groups: &'a Groups,
+    len: usize,
     lists: Vec<Mutex<List>>,
     nodes: Vec<Node>,
     clusters: Vec<Cluster>,
@@ -77,6 +80,7 @@ fn guess_bounds(groups: &Groups, len: usize, job: Job) -> Result<Vec<f64>> {
     let blocks = groups.blocks();
     let step = (len / RANK).max(1);
     let sample: Vec<_> = blocks.iter().skip(step / 2).step_by(step).collect();
+    job.begin("sampling distances", blocks.len());
     let bounds = job.map(&blocks, |rows| {
         let mut nearest = vec![Shortlist::<{ RANK - 1 }>::new(f64::INFINITY); rows.len()];
         let scratch = &mut Scratch::default();
@@ -86,6 +90,7 @@ fn guess_bounds(groups: &Groups, len: usize, job: Job) -> Result<Vec<f64>> {
                 distances.iter().for_each(|&distance| nearest.offer(0, distance));
             }
         }
+        job.advance(1)?;
         Ok(nearest.iter().map(|nearest| nearest.bound).collect::<Vec<_>>())
     })?;
     Ok(bounds.concat())
@@ -150,27 +155,35 @@ impl<'a> LongLists<'a> {
             .map(|cluster| Node { parent: NONE, share: 1.0, groups: 1, cluster })
             .collect();
         let cluster = |(node, &size)| Cluster { node, size, groups: vec![(node, 1.0)] };
-        Ok(Self { groups, lists, nodes, clusters: (0..).zip(&groups.sizes).map(cluster).collect() })
+        Ok(Self {
+            groups,
+            len,
+            lists,
+            nodes,
+            clusters: (0..).zip(&groups.sizes).map(cluster).collect(),
+        })
     }
 
     fn list(&self, cluster: u32) -> std::sync::MutexGuard<'_, List> {
         self.lists[cluster as usize].lock().expect("no list operation panics")
     }
 
-    /// Rewrites a list in terms of today's clusters, sorted by node, leaving out the node `own`.
+    /// Rewrites a list in terms of today's clusters, leaving out the node `own`.
     fn bring_up_to_date(&self, list: &mut List, own: u32) {
-        let lift = |entry: &Entry| {
+        let lift = |entry: Entry| {
             let (mut node, mut share) = (entry.node, 1.0);
             while self.nodes[node as usize].parent != NONE {
                 share *= self.nodes[node as usize].share;
                 node = self.nodes[node as usize].parent;
             }
-            (node, *entry, share)
+            (node, entry, share)
         };
-        let mut parts: Vec<_> =
-            list.entries.iter().map(lift).filter(|part| part.0 != own).collect();
-        parts.sort_by_key(|&(node, entry, _)| u64::from(node) << 32 | u64::from(entry.node));
-        list.entries.clear();
+        let merged =
+            list.entries.extract_if(.., |entry| self.nodes[entry.node as usize].parent != NONE);
+        let mut parts: Vec<_> = merged.map(lift).filter(|part| part.0 != own).collect();
+        parts.sort_unstable_by_key(|&(node, entry, _)| {
+            u64::from(node) << 32 | u64::from(entry.node)
+        });
         for parts in parts.chunk_by(|a, b| a.0 == b.0) {
             let node = parts[0].0;
             let (mut cost, mut unlisted, mut groups, mut exact) = (0.0, 1.0, 0, true);
@@ -188,11 +201,12 @@ impl<'a> LongLists<'a> {
     }
 
     /// The list of a union, from the up-to-date lists of its halves and their shares.
-    fn unite(&self, halves: [&List; 2], shares: [f64; 2]) -> List {
+    fn unite(&self, mut halves: [List; 2], shares: [f64; 2]) -> List {
+        halves.iter_mut().for_each(|half| half.entries.sort_unstable_by_key(|entry| entry.node));
         let combine = |costs: [f64; 2]| {
             self.groups.fold(self.groups.fold(0.0, costs[0], shares[0]), costs[1], shares[1])
         };
-        let bounds = halves.map(|half| half.bound);
+        let bounds = halves.each_ref().map(|half| half.bound);
         // Under a maximum, a bound no higher than both spares ever working out a half-known cost.
         let bound = if self.groups.method == Method::Complete {
             bounds[0].min(bounds[1])
@@ -200,7 +214,7 @@ impl<'a> LongLists<'a> {
             combine(bounds)
         };
         let mut union = List { entries: Vec::new(), bound };
-        let mut rests = halves.map(|half| half.entries.iter().peekable());
+        let mut rests = halves.each_ref().map(|half| half.entries.iter().peekable());
         while let Some(node) =
             rests.iter_mut().filter_map(|rest| rest.peek().map(|entry| entry.node)).min()
         {
@@ -213,6 +227,7 @@ impl<'a> LongLists<'a> {
                 exact: sides.iter().all(|side| side.is_some_and(|entry| entry.exact)),
             });
         }
+        union.truncate(self.len);
         union
     }
 
@@ -222,28 +237,43 @@ impl<'a> LongLists<'a> {
             return Ok(Found::unknown(cluster));
         }
         self.bring_up_to_date(&mut list, own.node);
-        let bound = list.bound;
-        while let Some(entry) =
-            list.entries.iter_mut().min_by_key(|entry| (entry.cost.to_bits(), !entry.exact))
-        {
-            let other = self.nodes[entry.node as usize].cluster;
-            if entry.cost > bound || self.clusters[other as usize].groups.len() > MOST_GROUPS {
+        let cluster_of = |entry: &Entry| self.nodes[entry.node as usize].cluster;
+        let exact = list.entries.iter().filter(|entry| entry.exact);
+        let mut best =
+            exact.map(|entry| (entry.cost, cluster_of(entry))).fold((list.bound, NONE), lesser);
+        let mut doubtful: Vec<_> =
+            list.entries.iter_mut().filter(|entry| !entry.exact && entry.cost < best.0).collect();
+        doubtful.sort_unstable_by_key(|entry| (entry.cost.to_bits(), entry.node));
+        let mut effort = 0;
+        for entry in doubtful {
+            if entry.cost >= best.0 {
                 break;
             }
-            if entry.exact {
-                return Ok(Found { cost: entry.cost, other, tied: false });
+            let others = &self.clusters[cluster_of(entry) as usize].groups;
+            effort += own.groups.len() * others.len();
+            if effort > MOST_EFFORT {
+                return Ok(Found::unknown(cluster));
             }
             (entry.cost, entry.exact) = (0.0, true);
             for &(a, a_share) in &own.groups {
-                for &(b, b_share) in &self.clusters[other as usize].groups {
+                for &(b, b_share) in others {
                     let (a, b) = (a as usize, b as usize);
                     let distance = self.groups.reduce(a..a + 1, b..b + 1, scratch, job)?[0];
                     entry.cost = self.groups.fold(entry.cost, distance, a_share * b_share);
                 }
             }
+            best = lesser(best, (entry.cost, cluster_of(entry)));
         }
-        Ok(Found::unknown(cluster))
+        Ok(if best.1 == NONE {
+            Found::unknown(cluster)
+        } else {
+            Found { cost: best.0, other: best.1, tied: false }
+        })
     }
+}
+
+fn lesser(a: (f64, u32), b: (f64, u32)) -> (f64, u32) {
+    if b < a { b } else { a }
 }
 
 impl List {
@@ -307,7 +337,7 @@ impl Forest for LongLists<'_> {
             halves
                 .iter_mut()
                 .for_each(|half| self.bring_up_to_date(half, self.clusters[pair[0] as usize].node));
-            *self.list(pair[0]) = self.unite(halves.each_ref(), shares);
+            *self.list(pair[0]) = self.unite(halves, shares);
             Ok(())
         })
     }

@@ -57,7 +57,7 @@ pub(super) fn complete(
         }
         let more = if lists_pay {
             let mut lists = LongLists::new(&groups, (budget.entries / count).clamp(4, 320), job)?;
-            rounds::joins(&mut lists, count, budget.matrix / 2 + 1, ties, job)?
+            rounds::joins(&mut lists, count, budget.matrix * 3 / 4, ties, job)?
         } else {
             stored::chain_on_demand(
                 &groups,

@@ -1,0 +1,54 @@
+"""Every example in the manual, the docstrings and examples/ runs."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import clustrs
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+)
+def test_examples_on_a_page_run(page):
+    exec(compile("\n".join(EXAMPLE.findall(page.read_text())), page.name, "exec"), {})
+
+
+def test_links_between_pages_resolve():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_docstring_examples_hold():
+    modules = [found.name for found in pkgutil.walk_packages(clustrs.__path__, "clustrs.")]
+    results = [
+        doctest.testmod(importlib.import_module(name), optionflags=doctest.NORMALIZE_WHITESPACE)
+        for name in modules
+    ]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
+
+
+def test_the_readmes_example_recovers_the_modules(capsys):
+    runpy.run_path(str(ROOT / "examples" / "cluster_genes.py"))
+    counts = re.findall(r"(\d+) genes, (\d+) of them", capsys.readouterr().out)
+    assert len(counts) == 6
+    assert all(genes == from_one for genes, from_one in counts)
