@@ -43,12 +43,18 @@ class Measurement:
     avx2_seconds: float = float("nan")
 
 
-def measure(contest: Contest, repeats: int, detail: bool, alone: bool) -> Measurement:
-    """Warm up, check the answer, then alternate ours and the fastest peers and take medians."""
+def measure(
+    contest: Contest, repeats: int, patience: float, detail: bool, alone: bool
+) -> Measurement:
+    """Warm up, check the answer, then alternate ours and the fastest peers and take medians.
+
+    A peer that takes `patience` seconds, or a call of ours that takes four times that, runs once.
+    """
+    start = time.perf_counter()
     result, peak = _with_peak_memory(contest.ours)
-    calls = {"ours": contest.ours}
+    first, warm_up = time.perf_counter() - start, {}
+    calls = {"ours": contest.ours} if first < 4 * patience else {}
     if not alone:
-        warm_up = {}
         for index, (name, peer) in enumerate(contest.peers.items()):
             start = time.perf_counter()
             expected = peer()
@@ -56,12 +62,15 @@ def measure(contest: Contest, repeats: int, detail: bool, alone: bool) -> Measur
             if index == 0:
                 contest.check(result, expected)
             del expected
-        contenders = [name for name in warm_up if warm_up[name] < 2 * min(warm_up.values()) + 0.5]
-        calls |= {name: contest.peers[name] for name in contenders}
+        fastest = min(warm_up.values())
+        contenders = [name for name in warm_up if warm_up[name] < 2 * fastest + 0.5]
+        if fastest < patience:
+            calls |= {name: contest.peers[name] for name in contenders}
     del result
     rounds = [{name: _seconds(call) for name, call in calls.items()} for _ in range(repeats)]
     medians = {name: statistics.median(times[name] for times in rounds) for name in calls}
-    measured = Measurement(medians.pop("ours"), peak)
+    measured = Measurement(medians.pop("ours", first), peak)
+    medians = medians or warm_up
     if medians:
         measured.peer = min(medians, key=medians.get)
         measured.peer_seconds = medians[measured.peer] * contest.peer_scale

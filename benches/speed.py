@@ -11,6 +11,7 @@ from pathlib import Path
 os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
+import numpy as np
 import tables
 from harness import measure
 
@@ -22,11 +23,14 @@ def main() -> None:
     parser.add_argument("patterns", nargs="*", help="run the rows whose name matches any of these")
     parser.add_argument("--data", choices=tables.KINDS, default="mixture", help="synthetic input")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--patience", type=float, default=60, help="seconds; slower peers run once")
     parser.add_argument("--detail", action="store_true", help="also time one thread, and AVX2")
     parser.add_argument("--alone", action="store_true", help="skip the peers and the check")
     parser.add_argument("--list", action="store_true", help="only list the rows")
     arguments = parser.parse_args()
 
+    # A virtual machine's memory can be 30 times slower the first time that it is touched.
+    np.ones(min(6 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 3), np.uint8)
     print(f"{runtime.threads()} threads, {runtime.simd_levels()[0]}, {arguments.data} data\n")
     print("| Row | Ours | Fastest peer | Ratio | Target | Peak memory | Threads | AVX2 |")
     print("|---|---|---|---|---|---|---|---|")
@@ -42,7 +46,9 @@ def main() -> None:
             except tables.Unavailable as reason:
                 print(f"| {row.name} | skipped: {reason} |")
                 continue
-            result = measure(contest, arguments.repeats, arguments.detail, arguments.alone)
+            result = measure(
+                contest, arguments.repeats, arguments.patience, arguments.detail, arguments.alone
+            )
             ratio = result.peer_seconds / result.seconds
             cells = [
                 row.name,

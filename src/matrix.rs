@@ -157,7 +157,7 @@ impl<'a> Matrix<'a> {
 
     /// Names the first cell that is NaN or infinite.
     pub(crate) fn ensure_finite(self, job: Job) -> Result<()> {
-        let reason = "every value must be finite; drop or fill in missing values first";
+        let reason = "every value must be finite; drop its row or fill it in";
         self.ensure_cells(f64::is_finite, reason, job)
     }
 

@@ -47,7 +47,9 @@ def beside_spanning_tree(load, method, scale):
 
 def beside_linkage_vector(load, method):
     X = load()
-    peers = {"linkage_vector, from 20,000 rows": lambda: fastcluster.linkage_vector(X[:20_000], method)}
+    peers = {
+        "linkage_vector, from 20,000 rows": lambda: fastcluster.linkage_vector(X[:20_000], method)
+    }
     return contest(X, method, "euclidean", peers, (len(X) / 20_000) ** 2)
 
 
@@ -93,7 +95,9 @@ def rows(kind):
         yield row("scale", (100_000, 50), method, 1 / 4, in_passes, metric)
     for method in ["ward", "single"]:
         loads = [partial(tables.synthetic, kind, count, 3) for count in (10_000_000, 1_000_000)]
-        yield Row(f"scale 10,000,000 x 3 {method}", 1, partial(beside_fewer_rows, *loads, method, 15))
+        yield Row(
+            f"scale 10,000,000 x 3 {method}", 1, partial(beside_fewer_rows, *loads, method, 15)
+        )
 
     for method in ["single", "complete", "average", "weighted", "centroid", "median", "ward"]:
         for columns in [3, 20]:

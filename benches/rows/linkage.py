@@ -57,6 +57,14 @@ def rows(kind):
         yield row((10_000, 50), method, metric, 8)
     for method, metric in [("complete", "euclidean"), ("average", "cityblock")]:
         yield row((20_000, 128), method, metric, 8)
+    yield row((20_000, 128), "single", "euclidean", 15)
+    for method, metric in [
+        ("ward", "euclidean"),
+        ("average", "correlation"),
+        ("weighted", "sqeuclidean"),
+    ]:
+        yield row((20_000, 128), method, metric, 30)
+    yield row((20_000, 128), "centroid", "euclidean", 8)
     for count in [10, 50, 100, 500]:
         for method in ["single", "average", "centroid", "ward"]:
             target = 2 if count >= 100 else 1
