@@ -38,6 +38,7 @@ def rows(kind):
             yield Row(f"vq {shape}", 3, partial(quantise, table, k))
     yield Row("kmeans pixels, k = 32", 8, partial(iterations, tables.pixels, 32))
     yield Row("kmeans image patches, k = 256", 5, partial(iterations, patches, 256))
+    yield Row("kmeans embeddings, k = 100", 4, partial(iterations, tables.embeddings, 100))
     yield Row("kmeans golub, k = 8", 3, partial(iterations, golub, 8))
     for name, table, k in [
         ("golub", golub, 8),

@@ -324,6 +324,13 @@ def test_bad_input_is_named(fit, table, k, settings, error, message):
         fit(table, k, **settings)
 
 
+@pytest.mark.parametrize("fit", [clustrs.kmeans, clustrs.fuzzy_cmeans])
+def test_predict_takes_centres_that_unpickling_left_misaligned(fit):
+    found = fit(P, 2)
+    found.centers = np.frombuffer(b"x" + found.centers.tobytes(), offset=1).reshape(2, 1)
+    np.testing.assert_array_equal(found.predict(P), found.labels)
+
+
 def test_predict_names_a_missing_cell():
     with pytest.raises(ValueError, match="row 'd', column 'y' is NaN"):
         clustrs.kmeans(NAMED, 2).predict(NAMED.replace(3, np.nan))

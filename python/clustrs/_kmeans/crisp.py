@@ -37,14 +37,18 @@ class KMeansPartition(CentredPartition):
         """
         table = self._read(new_rows)
         with table.naming_errors():
-            labels = engine.predict(Rows(table.values, metric=self._metric_name), self.centers)
+            labels = engine.predict(
+                Rows(table.values, metric=self._metric_name), self._readable_centers()
+            )
         return labels.astype(np.int64)
 
     def distances(self, new_rows: TableLike) -> NDArray[np.float64]:
         """Each observation's distance to its nearest centre: Euclidean, 1 - cosine or 1 - r."""
         table = self._read(new_rows)
         with table.naming_errors():
-            return engine.nearest(Rows(table.values, metric=self._metric_name), self.centers)[1]
+            return engine.nearest(
+                Rows(table.values, metric=self._metric_name), self._readable_centers()
+            )[1]
 
     def __repr__(self) -> str:
         return self._describe(f"inertia {self.inertia:.6g}")

@@ -49,7 +49,9 @@ class FuzzyPartition(CentredPartition):
         table = self._read(new_rows)
         rows = Rows(table.values, metric=self._metric_name)
         with table.naming_errors():
-            return engine.fit_fuzzy(rows, len(self.centers), self.m, centres=self.centers)[0]
+            return engine.fit_fuzzy(
+                rows, len(self.centers), self.m, centres=self._readable_centers()
+            )[0]
 
     def predict(self, new_rows: TableLike) -> NDArray[np.int64]:
         """Each new observation's cluster of greatest membership."""

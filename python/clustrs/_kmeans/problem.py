@@ -117,6 +117,10 @@ class CentredPartition(Partition):
         centers = frame(self.centers, columns=self._variables.to_pandas(), copy=True)
         return centers.rename_axis("cluster")
 
+    def _readable_centers(self) -> NDArray[np.float64]:
+        # An array that was unpickled from a shared buffer may be misaligned.
+        return as_doubles(self.centers, "centers")
+
     def _read(self, new_rows: TableLike) -> Table:
         table = self._recipe.read(new_rows, variables=self._variables, what="new_rows")
         return self._scaling.apply(table)

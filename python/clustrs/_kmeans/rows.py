@@ -24,7 +24,7 @@ class Rows(NamedTuple):
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        indices = np.ascontiguousarray(matrix.indices[: matrix.nnz])
+        indices = np.require(matrix.indices[: matrix.nnz], requirements=["C", "A"])
         indices = indices.view(np.uint32) if indices.itemsize == 4 else indices.astype(np.uint32)
         layout = indices, matrix.indptr.astype(np.uintp), matrix.shape[1]
         return cls(as_floats(matrix.data[: matrix.nnz], "X"), weights, sparse=layout)
