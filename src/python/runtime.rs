@@ -1,5 +1,6 @@
 //! Runs a job as a good guest: off the GIL, in a private pool, interruptible and with progress.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -18,6 +19,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// Locked only by a thread that holds the GIL, so a forked child never inherits it locked.
 static RUNTIME: Mutex<Runtime> =
     Mutex::new(Runtime { process: 0, cpus: 1, threads: None, simd: None, idle: Vec::new() });
+
+thread_local! {
+    /// Set on the threads of a scheduler that already runs one task on each core.
+    static IS_SERIAL: Cell<bool> = const { Cell::new(false) };
+}
 
 struct Runtime {
     process: u32,
@@ -77,7 +83,7 @@ fn run_erased(py: Python<'_>, work: usize, job: &mut (dyn FnMut(&Control) + Send
             PyRuntimeError::new_err(format!("internal error in clustrs, please report it: {text}"))
         })
     };
-    if work < WORK_WORTH_A_POOL {
+    if work < WORK_WORTH_A_POOL || IS_SERIAL.get() {
         return py.detach(|| guarded(&control.serial()));
     }
     let pool = Runtime::lock(py).take_pool()?;
@@ -136,6 +142,12 @@ fn set_threads(py: Python<'_>, threads: Option<usize>) -> Option<usize> {
     std::mem::replace(&mut Runtime::lock(py).threads, threads.map(|threads| threads.max(1)))
 }
 
+/// Whether this thread's calls run on it alone, uninterrupted. Returns the previous setting.
+#[pyfunction]
+fn set_serial(serial: bool) -> bool {
+    IS_SERIAL.replace(serial)
+}
+
 #[pyfunction]
 fn simd_levels() -> Vec<&'static str> {
     SimdLevel::available().into_iter().map(SimdLevel::name).collect()
@@ -153,6 +165,7 @@ fn set_simd(py: Python<'_>, name: &str) -> PyResult<()> {
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(set_serial, module)?)?;
     module.add_function(wrap_pyfunction!(simd_levels, module)?)?;
     module.add_function(wrap_pyfunction!(set_simd, module)?)
 }

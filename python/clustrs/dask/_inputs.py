@@ -1,0 +1,96 @@
+"""Turns a caller's table into a Dask array whose blocks are whole rows."""
+
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from clustrs._arrays import as_doubles, as_floats
+from clustrs._tables.names import Names
+from clustrs._tables.recipe import Recipe
+from clustrs._tables.table import TableLike, read_table
+from clustrs.dask._tasks import LazyArray
+
+_SAMPLED_ROWS = 1000
+
+
+def is_lazy(data: Any) -> bool:
+    return bool(dask.is_dask_collection(data))
+
+
+def is_lazy_frame(data: Any) -> bool:
+    return is_lazy(data) and hasattr(data, "to_dask_array")
+
+
+def as_array(data: Any, what: str) -> LazyArray:
+    """A Dask array of real numbers. Blocks of unknown length are counted, which reads them."""
+    if is_lazy_frame(data):
+        dtypes = list(data.dtypes) if data.ndim == 2 else [data.dtype]
+        if unusable := [dtype for dtype in dtypes if dtype.kind not in "biuf"]:
+            raise TypeError(f"{what} must hold real numbers, not {unusable[0]}")
+        single = all(dtype == np.float32 for dtype in dtypes)
+        data = data.astype(np.float32 if single else np.float64).to_dask_array()
+    array = data if is_lazy(data) else da.from_array(as_floats(data, what))
+    if array.dtype.kind not in "biufO":
+        raise TypeError(f"{what} must hold real numbers, not {array.dtype}")
+    return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
+
+
+def as_matrix(data: Any, what: str) -> LazyArray:
+    array = as_array(data, what)
+    if array.ndim != 2:
+        raise ValueError(f"{what} must have 2 dimensions, not {array.ndim}")
+    return array
+
+
+def read_observations(data: TableLike, recipe: Recipe, names: Any) -> tuple[LazyArray, Names]:
+    """The table with an observation in each row, and its variables."""
+    if not is_lazy(data):
+        table = recipe.read(data, names)
+        return whole_rows(da.from_array(table.values)), table.variables
+    if not is_lazy_frame(data):
+        if names is not None:
+            raise TypeError("names must be a column of a Dask dataframe; lazy labels have no names")
+        array = observations_of(data, recipe, "the table")
+        return array, Names.numbered(array.shape[1])
+    if recipe.of != "rows":
+        raise ValueError("of='columns' needs an array; pass table.to_dask_array(lengths=True)")
+    frame = data.to_frame() if data.ndim == 1 else data
+    # The first rows tell which columns are variables, by the rules for any frame.
+    sample = frame.partitions[0].map_partitions(_first_rows, meta=frame._meta).compute()
+    variables = read_table(sample if len(sample) else frame._meta_nonempty, names=names).variables
+    columns = variables.to_list() if variables.given else list(frame.columns[-len(variables) :])
+    return observations_of(frame[columns], recipe, "the table"), variables
+
+
+def _first_rows(partition: Any) -> Any:
+    return partition.head(_SAMPLED_ROWS)
+
+
+def observations_of(data: Any, recipe: Recipe, what: str) -> LazyArray:
+    if recipe.of not in ("rows", "columns"):
+        raise ValueError(f"of must be 'rows' or 'columns', not {recipe.of!r}")
+    array = as_matrix(data, what)
+    if array.size == 0:
+        raise ValueError(f"{what} is empty: its shape is {array.shape}")
+    return whole_rows(array if recipe.of == "rows" else array.T)
+
+
+def whole_rows(array: LazyArray) -> LazyArray:
+    """Join split columns. If the blocks would grow past Dask's usual size, they get fewer rows."""
+    if array.numblocks[1] == 1:
+        return array
+    usual = da.core.normalize_chunks(("auto", -1), array.shape, dtype=np.dtype(float))[0][0]
+    return array.rechunk({0: usual, 1: -1} if array.chunksize[0] > usual else {1: -1})
+
+
+def read_weights(weights: Any, table: LazyArray) -> LazyArray:
+    """One weight for each row, by position, in blocks that match the table's."""
+    array = as_array(weights if is_lazy(weights) else as_doubles(weights, "weights"), "weights")
+    if array.shape != table.shape[:1]:
+        raise ValueError(
+            f"weights must have one number for each of the {len(table)} observations, "
+            f"not the shape {array.shape}"
+        )
+    return array.rechunk(table.chunks[:1])

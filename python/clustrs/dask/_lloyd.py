@@ -1,0 +1,162 @@
+"""Drives the engine's per-block step: centres go out, and each cluster's mean comes back."""
+
+import time
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clustrs._arrays import Floats
+from clustrs._clustrs import kmeans as engine
+from clustrs._kmeans.rows import Rows
+from clustrs._options import open_display
+from clustrs.dask._leaders import Leaders
+from clustrs.dask._parts import Part, Parts
+
+# Directions whose 1 - cosine is below this differ only by the rounding of their lengths.
+_SAME_DIRECTION = 1e-26
+
+
+class Run(NamedTuple):
+    centres: NDArray[np.float64]
+    inertia: float
+    sizes: NDArray[np.intp]
+    weights: NDArray[np.float64]
+    n_iter: int
+    converged: bool
+
+
+class _Totals(NamedTuple):
+    weights: NDArray[np.float64]
+    # Not sums, so that the mean of equal rows is exactly that row.
+    means: NDArray[np.float64]
+    # 0 unless it was asked for.
+    inertia: float
+
+    def merge(self, other: "_Totals") -> "_Totals":
+        weights = self.weights + other.weights
+        is_heavier = (self.weights >= other.weights)[:, None]
+        heavy = np.where(is_heavier, self.means, other.means)
+        light = np.where(is_heavier, other.means, self.means)
+        share = np.minimum(self.weights, other.weights) / np.where(weights > 0, weights, 1)
+        means = heavy + (light - heavy) * share[:, None]
+        return _Totals(weights, means, self.inertia + other.inertia)
+
+
+def lloyd(parts: Parts, start: Floats, max_iter: int, tol: float) -> Run:
+    """Stops by the rules of `clustrs.kmeans`.
+
+    A part that was made again cannot tell which labels have changed, so the sign that none has is
+    that no centre moves.
+    """
+    centres = _normalised(start, parts.metric)
+    n_iter, converged, last_inertia, started = 0, False, np.inf, time.monotonic()
+    with closing(open_display()) as display:
+        while n_iter < max_iter and not converged:
+            display.update("k-means", n_iter / max_iter, time.monotonic() - started)
+            n_iter += 1
+            totals = parts.summarize(partial(_step, centres, tol > 0), _Totals.merge, "step")
+            if not totals.weights.all() and (filled := _fill_empty(parts, centres, totals)):
+                centres, last_inertia = _moved(centres, filled, parts.metric), np.inf
+                continue
+            moved = _moved(centres, totals, parts.metric)
+            has_stalled = tol > 0 and last_inertia - totals.inertia < tol * last_inertia
+            converged = n_iter > 1 and (has_stalled or np.array_equal(moved, centres))
+            if not converged:
+                centres, last_inertia = moved, totals.inertia
+    totals, sizes = parts.summarize(partial(_report, centres), _merge_reports, "report")
+    is_settled = n_iter > 0 and np.array_equal(_moved(centres, totals, parts.metric), centres)
+    return Run(centres, totals.inertia, sizes, totals.weights, n_iter, converged or is_settled)
+
+
+def _normalised(points: Floats, metric: str) -> NDArray[np.float64]:
+    """The engine's check of centres, which also scales them as the metric needs."""
+    k, columns = points.shape
+    any_rows = Rows(np.tile(np.arange(1.0, columns + 1), (k, 1)), metric=metric)
+    return engine.fit(any_rows, k, centres=points, max_iterations=0)[1]
+
+
+def _moved(centres: NDArray[np.float64], totals: _Totals, metric: str) -> NDArray[np.float64]:
+    """A cluster that is empty, or whose directions cancel out, keeps its centre."""
+    if metric == "euclidean":
+        return np.where(totals.weights[:, None] > 0, totals.means, centres)
+    has_direction = totals.means.any(axis=1, keepdims=True)
+    return _normalised(np.where(has_direction, totals.means, centres), metric)
+
+
+def _step(centres: NDArray[np.float64], with_inertia: bool, part: Part) -> _Totals:
+    if part.is_weightless:
+        return _Totals(np.zeros(len(centres)), centres, 0.0)
+    sums, weights, means, _ = part.block.step(centres)
+    if part.rows.metric != "euclidean":
+        means = sums / np.where(weights > 0, weights, 1)[:, None]
+    return _Totals(weights, means, part.block.inertia() if with_inertia else 0.0)
+
+
+def _report(centres: NDArray[np.float64], part: Part) -> tuple[_Totals, NDArray[np.intp]]:
+    totals, labels = _step(centres, True, part), part.block.labels()
+    if len(labels) < len(part.rows.values):
+        labels = engine.predict(part.rows, centres)
+    return totals, np.bincount(labels, minlength=len(centres))
+
+
+def _merge_reports(
+    first: tuple[_Totals, NDArray[np.intp]], second: tuple[_Totals, NDArray[np.intp]]
+) -> tuple[_Totals, NDArray[np.intp]]:
+    return first[0].merge(second[0]), first[1] + second[1]
+
+
+def _fill_empty(parts: Parts, centres: NDArray[np.float64], totals: _Totals) -> _Totals | None:
+    """The totals once each empty cluster has taken a row, or None if none can.
+
+    It takes the row farthest from its centre, unless that row is alone in its cluster.
+    """
+    farthest, sizes = parts.summarize(partial(_farthest, centres), _merge_farthest, "farthest")
+    if not len(farthest.values):
+        return None
+    labels = engine.predict(Rows(farthest.values, metric=parts.metric), centres)
+    empty, taken = np.flatnonzero(totals.weights == 0), list[int]()
+    for row, label in enumerate(labels):
+        if sizes[label] > 1 and len(taken) < len(empty):
+            sizes[label] -= 1
+            taken.append(row)
+    if not taken:
+        return None
+    # Subtracting a far outlier from a mean would leave noise, so the rest is added up afresh.
+    without = partial(_step_without, centres, farthest.positions[taken])
+    rest = parts.summarize(without, _Totals.merge, "step")
+    means, weights = rest.means.copy(), rest.weights.copy()
+    means[empty[: len(taken)]] = _normalised(farthest.values[taken], parts.metric)
+    weights[empty[: len(taken)]] = 1
+    return _Totals(weights, means, 0.0)
+
+
+def _farthest(centres: NDArray[np.float64], part: Part) -> tuple[Leaders, NDArray[np.intp]] | None:
+    if part.is_weightless:
+        return None
+    part.block.step(centres)
+    distances = np.zeros(len(part.rows.values))
+    distances[part.present] = part.block.distances()
+    if part.rows.metric != "euclidean":
+        distances[distances <= _SAME_DIRECTION] = 0
+    # Each cluster either takes one row or withholds one, so k rows are enough.
+    k = len(centres)
+    return Leaders.of(part, distances, k), np.bincount(part.block.labels(), minlength=k)
+
+
+def _merge_farthest(
+    first: tuple[Leaders, NDArray[np.intp]], second: tuple[Leaders, NDArray[np.intp]]
+) -> tuple[Leaders, NDArray[np.intp]]:
+    return first[0].merge(second[0]), first[1] + second[1]
+
+
+def _step_without(centres: NDArray[np.float64], positions: NDArray[np.intp], part: Part) -> _Totals:
+    rows, own = part.rows, positions - part.first_row
+    own = own[(own >= 0) & (own < len(rows.values))]
+    if not len(own):
+        return _step(centres, False, part)
+    weights = np.ones(len(rows.values)) if rows.weights is None else rows.weights.copy()
+    weights[own] = 0
+    return _step(centres, False, Part(rows._replace(weights=weights), part.first_row, part.nbytes))
