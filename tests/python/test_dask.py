@@ -5,6 +5,8 @@ import pickle
 import threading
 from contextlib import contextmanager
 
+import clustrs
+import clustrs.dask
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -14,9 +16,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import distance as scipy_distance
-
-import clustrs
-import clustrs.dask
+from sklearn.metrics import adjusted_rand_score
 
 CHUNKINGS = {
     "one block": (-1, -1),
@@ -388,3 +388,14 @@ def test_cdist_arguments():
 def test_cdist_blocks_stay_small():
     table = da.zeros((10**6, 32), chunks=(500_000, -1))
     assert np.prod(clustrs.dask.cdist(table, table).chunksize) * 8 <= 128 * 2**20
+
+
+def test_the_tree_of_centres_stands_for_the_rows():
+    small = clustrs.dask.kmeans(lazy(X), 60, tol=1e-3)
+    tree = clustrs.hclust(small.centers, "ward", weights=small.sizes)
+    groups = tree.cut(k=5).labels
+    found = small.labels.map_blocks(groups.take, dtype=groups.dtype).compute()
+    assert adjusted_rand_score(found, clustrs.hclust(X, "ward").cut(k=5).labels) > 0.95
+    means = np.array([X[found == group].mean(axis=0) for group in range(5)])
+    total, within = ((X - X.mean(axis=0)) ** 2).sum(), ((X - means[found]) ** 2).sum()
+    assert (tree.heights[-4:] ** 2 / 2).sum() == pytest.approx(total - within, rel=1e-3)

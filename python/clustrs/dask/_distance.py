@@ -1,5 +1,7 @@
 """A distance matrix in blocks."""
 
+# mypy: allow-untyped-calls
+
 from functools import partial
 from typing import Any
 

@@ -1,10 +1,12 @@
 """Turns a caller's table into a Dask array whose blocks are whole rows."""
 
+# mypy: allow-untyped-calls
+
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.base import is_dask_collection
 
 from clustrs._arrays import as_doubles, as_floats
 from clustrs._tables.names import Names
@@ -16,7 +18,7 @@ _SAMPLED_ROWS = 1000
 
 
 def is_lazy(data: Any) -> bool:
-    return bool(dask.is_dask_collection(data))
+    return is_dask_collection(data)
 
 
 def is_lazy_frame(data: Any) -> bool:

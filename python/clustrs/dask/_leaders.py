@@ -1,6 +1,6 @@
 """The rows with the highest scores in a table that no machine holds."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,9 @@ class Leaders(NamedTuple):
         return cls(limit, scores[best], part.first_row + best, part.rows.values[best])
 
     def merge(self, later: "Leaders") -> "Leaders":
-        scores, positions, values = map(np.concatenate, zip(self[1:], later[1:], strict=True))
+        scores = np.concatenate([self.scores, later.scores])
+        positions = np.concatenate([self.positions, later.positions])
+        values: Any = np.concatenate([self.values, later.values])
         best = _highest(scores, self.limit)
         return Leaders(self.limit, scores[best], positions[best], values[best])
 

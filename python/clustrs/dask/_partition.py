@@ -1,5 +1,7 @@
 """The result of k-means on Dask."""
 
+# mypy: allow-untyped-calls
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,6 +1,9 @@
 """A table's blocks as workers hold them between passes."""
 
+# mypy: allow-untyped-calls
+
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -85,7 +88,8 @@ class Parts:
             adjust_chunks={"i": 1},
             align_arrays=False,
             concatenate=True,
-            token="clustrs-part",
+            # Calls at the same time must not share the caches.
+            name=f"clustrs-part-{uuid.uuid4().hex}",
             meta=np.empty(0, object),
         )
         return cls(array, metric, row_bytes * len(table))

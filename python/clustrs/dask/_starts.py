@@ -1,5 +1,6 @@
 """The centres that a run starts from. None of them depends on the table's chunks."""
 
+import operator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ def scalable_plus_plus(parts: Parts, k: int, stream: Stream) -> Floats:
         if not len(drawn):
             break
         rounds = [*rounds, drawn]
-    weights = parts.summarize(partial(_weigh, rounds, stream), np.add, "weigh")
+    weights = parts.summarize(partial(_weigh, rounds, stream), operator.add, "weigh")
     candidates, weights = np.concatenate(rounds)[weights > 0], weights[weights > 0]
     if len(candidates) <= k:
         # The repeats run empty, and then take any distinct rows that were missed.
@@ -49,14 +50,14 @@ def spss(parts: Parts, k: int, _: Stream) -> Floats:
     centres: list[Floats] = []
     for one in parts.one_by_one():
         centres = (
-            one.summarize(partial(_continue_spss, centres, k), list.__add__, "spss") or centres
+            one.summarize(partial(_continue_spss, centres, k), operator.add, "spss") or centres
         )
     return centres[0]
 
 
 def _continue_spss(centres: list[Floats], k: int, part: Part) -> list[Floats]:
     part.check()
-    values = np.concatenate([*centres, part.rows.values[part.present]])
+    values: Any = np.concatenate([*centres, part.rows.values[part.present]])
     if len(values) <= k:
         return [values]
     return [engine.fit(Rows(values, metric=part.rows.metric), k, init="spss", max_iterations=0)[1]]

@@ -1,5 +1,7 @@
 """How the extension runs inside a Dask task, and how the blocks' results come together."""
 
+# mypy: allow-untyped-calls
+
 import copy
 import re
 from collections.abc import Callable, Iterator
