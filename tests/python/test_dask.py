@@ -21,7 +21,7 @@ from sklearn.metrics import adjusted_rand_score
 CHUNKINGS = {
     "one block": (-1, -1),
     "uneven and empty": ((0, 1, 700, 0, 2, 1297, 0), -1),
-    "split columns": (900, (1, 3, 2)),
+    "split columns": ((900, 0, 1100), (1, 3, 0, 2)),
     "two levels of merges": (55, -1),
 }
 

@@ -73,9 +73,8 @@ def lloyd(parts: Parts, start: Floats, max_iter: int, tol: float) -> Run:
 
 def _normalised(points: Floats, metric: str) -> NDArray[np.float64]:
     """The engine's check of centres, which also scales them as the metric needs."""
-    k, columns = points.shape
-    any_rows = Rows(np.tile(np.arange(1.0, columns + 1), (k, 1)), metric=metric)
-    return engine.fit(any_rows, k, centres=points, max_iterations=0)[1]
+    no_rows = Rows(np.zeros((1, points.shape[1])), np.zeros(1), metric)
+    return engine.Block(no_rows).step(points)[2]
 
 
 def _moved(centres: NDArray[np.float64], totals: _Totals, metric: str) -> NDArray[np.float64]:
@@ -87,8 +86,6 @@ def _moved(centres: NDArray[np.float64], totals: _Totals, metric: str) -> NDArra
 
 
 def _step(centres: NDArray[np.float64], with_inertia: bool, part: Part) -> _Totals:
-    if part.is_weightless:
-        return _Totals(np.zeros(len(centres)), centres, 0.0)
     sums, weights, means, _ = part.block.step(centres)
     if part.rows.metric != "euclidean":
         means = sums / np.where(weights > 0, weights, 1)[:, None]
@@ -133,9 +130,7 @@ def _fill_empty(parts: Parts, centres: NDArray[np.float64], totals: _Totals) -> 
     return _Totals(weights, means, 0.0)
 
 
-def _farthest(centres: NDArray[np.float64], part: Part) -> tuple[Leaders, NDArray[np.intp]] | None:
-    if part.is_weightless:
-        return None
+def _farthest(centres: NDArray[np.float64], part: Part) -> tuple[Leaders, NDArray[np.intp]]:
     part.block.step(centres)
     distances = np.zeros(len(part.rows.values))
     distances[part.present] = part.block.distances()

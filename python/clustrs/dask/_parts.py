@@ -55,10 +55,6 @@ class Part:
         weights = self.rows.weights
         return slice(None) if weights is None or weights.all() else weights != 0
 
-    @cached_property
-    def is_weightless(self) -> bool:
-        return self.rows.weights is not None and not self.rows.weights.any()
-
     def check(self) -> None:
         """Fail if a row cannot be used, before it is mixed with other parts' rows."""
         _ = self.block
