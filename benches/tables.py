@@ -64,9 +64,10 @@ def _embed(sentences: list[str]) -> np.ndarray:
 
     name = "Xenova/all-MiniLM-L6-v2"
     tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer.padding = None
+    encode = tokenizer.compile().encode
     model = InferenceSession(hf_hub_download(name, "onnx/model.onnx"))
-    encoded = sorted((tokenizer.encode(sentence).ids for sentence in sentences), key=len)
+    encoded = sorted((encode(sentence).ids for sentence in sentences), key=len)
     vectors = []
     for _, same_length in groupby(encoded, len):
         ids = np.array(list(same_length))

@@ -5,13 +5,14 @@ import shutil
 import subprocess
 from functools import partial
 
-import clustrs
 import numpy as np
 import pandas as pd
 import tables
-from clustrs._clustrs import runtime
 from harness import Contest, Row
 from sklearn.metrics import silhouette_samples
+
+import clustrs
+from clustrs._clustrs import runtime
 
 PVCLUST = """
 suppressMessages(library(pvclust))

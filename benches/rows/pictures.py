@@ -3,12 +3,13 @@
 import io
 from functools import partial
 
-import clustrs.plot
 import matplotlib.pyplot as plt
 import numpy as np
 import seaborn
 import tables
 from harness import Contest, Row
+
+import clustrs.plot
 
 
 def rows(kind):

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from functools import cache, partial
 
-import clustrs
 import numpy as np
 import scipy.cluster.hierarchy as scipy_hierarchy
 import tables
-from clustrs import hierarchy
 from harness import Contest, Row
+
+import clustrs
+from clustrs import hierarchy
 
 
 @cache

@@ -8,14 +8,6 @@ use crate::matrix::blocks;
 use crate::{Error, Matrix, Result};
 
 impl Points {
-    /// Like [`Points::new`], but refuses a table that has no distances under `metric`.
-    pub fn checked(table: Matrix, metric: &Metric, job: Job) -> Result<Self> {
-        ensure_defined(table, metric, job)?;
-        let points = Self::new(table, metric, job)?;
-        points.ensure_rows_defined(metric)?;
-        Ok(points)
-    }
-
     /// Names the first row, of a finite table, from which no distance can be taken.
     pub fn ensure_rows_defined(&self, metric: &Metric) -> Result<()> {
         let Some(reason) = undefined_row(metric) else { return Ok(()) };

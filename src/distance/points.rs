@@ -15,6 +15,9 @@ pub(crate) const PANEL: usize = 8;
 /// The widest strip of points that a tile reads at once. That many padding points follow the last.
 pub(crate) const STRIP: usize = 32;
 
+/// Writes one point's features, with a buffer for its cells, and returns its norm.
+type Preparation<'a> = dyn Fn(usize, &mut Vec<f64>, &mut [f64]) -> f64 + Sync + 'a;
+
 /// Prepared rows, in panels of [`PANEL`] points, feature by feature within each panel.
 pub(crate) struct Points {
     pub kernel: Arc<dyn Kernel>,
@@ -81,7 +84,7 @@ impl Points {
         kernel: Arc<dyn Kernel>,
         cost_per_row: usize,
         job: Job,
-        prepare: &(dyn Fn(usize, &mut Vec<f64>, &mut [f64]) -> f64 + Sync),
+        prepare: &Preparation,
     ) -> Result<Self> {
         let features = kernel.features().max(1);
         let padded = rows.next_multiple_of(PANEL) + STRIP;

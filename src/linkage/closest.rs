@@ -22,7 +22,7 @@ const CELLS_PER_MEMBER: usize = 100_000;
 
 enum Index {
     Kd(KdTree),
-    Screen(Cells, Shortlists<LISTED>),
+    Screen(Box<Cells>, Shortlists<LISTED>),
 }
 
 struct Queue<'a> {
@@ -56,7 +56,7 @@ pub(super) fn joins(
         let (cells, lists) = (Cells::new(summaries, count, job)?, Shortlists::new(count)?);
         cells.search(summaries, &everyone, &lists, None, job)?;
         found = memory::collect(everyone.iter().map(|&cluster| head(&lists, cluster, ties)))?;
-        (Index::Screen(cells, lists), count * summaries.space.columns / CELLS_PER_MEMBER)
+        (Index::Screen(Box::new(cells), lists), count * summaries.space.columns / CELLS_PER_MEMBER)
     };
     let heap = Heap::new(&memory::collect(found.iter().map(|found: &Found| found.cost))?);
     let (changed, searched) = (vec![0; count], vec![0; count]);
@@ -101,6 +101,11 @@ impl Queue<'_> {
         };
         let pair = self.summaries.larger_first(cluster, found.other);
         if self.ties.is_watching() {
+            // The bound of a spent list may be the cost of this very pair.
+            let partner = self.found[found.other as usize];
+            if partner.other == NONE && self.ties.are_close(found.cost, partner.cost) {
+                self.search(found.other, team, job)?;
+            }
             pair.iter().for_each(|&half| self.heap.set(half as usize, f64::INFINITY));
             let partner = self.found[found.other as usize];
             let rival = self.ties.are_close(found.cost, partner.cost)

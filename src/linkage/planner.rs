@@ -35,21 +35,20 @@ pub(super) fn choose(rows: usize, columns: usize, metric: &Metric, options: Opti
     if let Some(forced) = options.forced {
         return if can(forced.engine) { forced.engine } else { Engine::Stored };
     }
-    // A kd-tree prunes while there are many more rows than corners to a box.
-    let tree_prunes = rows >> columns.min(32) >= 40 || columns <= 4;
-    let by_members = !matches!(options.method, Method::Single) && !can(Engine::Screen);
-    match () {
-        _ if can(Engine::KdTree) && tree_prunes && rows >= if by_members { 2500 } else { 400 } => {
-            Engine::KdTree
-        }
-        _ if can(Engine::Screen) && rows >= 1500 => Engine::Screen,
-        _ if can(Engine::Passes)
-            && rows > if by_members { MOST_ROWS_FOR_SCIPYS_TIES } else { 2500 } =>
-        {
-            Engine::Passes
-        }
-        _ => Engine::Stored,
-    }
+    let by_members = options.method != Method::Single && !can(Engine::Screen);
+    // The sizes from which each engine beats the next, as measured on mixtures and on noise.
+    // Each column makes a kd-tree about three times worse at pruning.
+    let corners = 3f64.powi(columns.min(99) as i32);
+    let for_kd_tree = match options.method {
+        _ if by_members => corners.max(1000.0),
+        Method::Single => (3.0 * corners).max(500.0),
+        _ => (5.0 * corners).max(200.0),
+    };
+    let for_passes = if by_members { MOST_ROWS_FOR_SCIPYS_TIES + 1 } else { 3000 };
+    [(Engine::KdTree, for_kd_tree as usize), (Engine::Screen, 1500), (Engine::Passes, for_passes)]
+        .into_iter()
+        .find(|&(engine, least_rows)| rows >= least_rows && can(engine))
+        .map_or(Engine::Stored, |(engine, _)| engine)
 }
 
 fn can_run(engine: Engine, columns: usize, metric: &Metric, options: Options) -> bool {

@@ -215,6 +215,7 @@ pub(super) fn sum_of_squares<const N: usize>(
             std::array::from_fn(|at| (sums[at] + sums[at + 4]) + (sums[at + 8] + sums[at + 12]));
         sum = (quad[0] + quad[2]) + (quad[1] + quad[3]);
     }
+    #[allow(clippy::needless_range_loop)]
     for column in whole * LANES..columns {
         let gap = gap(std::array::from_fn(
             #[inline(always)]

@@ -1,14 +1,15 @@
-import clustrs
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.cluster.hierarchy as sch
-from clustrs.sklearn import AgglomerativeClustering
 from sklearn import cluster
 from sklearn.datasets import load_iris
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import kneighbors_graph
 from sklearn.utils.estimator_checks import check_estimator
+
+import clustrs
+from clustrs.sklearn import AgglomerativeClustering
 
 RNG = np.random.default_rng(0)
 TABLES = {

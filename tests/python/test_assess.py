@@ -2,17 +2,18 @@
 
 import pickle
 
-import clustrs
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from clustrs._clustrs import assess, runtime
 from datasets import make
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.spatial.distance import cdist, squareform
 from sklearn import metrics
+
+import clustrs
+from clustrs._clustrs import assess, runtime
 
 P = np.array([[0.0], [1], [10], [11]])
 

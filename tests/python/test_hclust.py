@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 
-import clustrs
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,6 +14,8 @@ from datasets import SCIPY_METHODS, assert_same_tree, make
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
+
+import clustrs
 
 PATIENTS = pd.DataFrame(
     [[11, 10, 1], [13, 13, 3], [2, 4, 10], [1, 3, 9]],

@@ -6,13 +6,14 @@ import pickle
 import subprocess
 import sys
 
-import clustrs
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.cluster.hierarchy as scipy_hierarchy
-from clustrs import hierarchy as sch
 from test_hierarchy_against_scipy import TAKING_A_TREE, Z, changed
+
+import clustrs
+from clustrs import hierarchy as sch
 
 
 def chain(leaves):

@@ -7,10 +7,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scipy.cluster.hierarchy as theirs
-from clustrs import hierarchy as ours
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
+
+from clustrs import hierarchy as ours
 
 RISING = ("single", "complete", "average", "weighted", "ward")
 METHODS = (*RISING, "centroid", "median")

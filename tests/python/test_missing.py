@@ -2,13 +2,14 @@
 
 import itertools
 
-import clustrs
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.spatial import distance
+
+import clustrs
 
 BINARY = ["jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule", "hamming"]
 NUMERIC = [

@@ -1,6 +1,3 @@
-import clustrs
-import clustrs.hierarchy
-import clustrs.vq
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -9,6 +6,10 @@ import scipy.cluster.vq as vq
 import scipy.spatial.distance as ssd
 import seaborn as sns
 from sklearn.cluster import AgglomerativeClustering
+
+import clustrs
+import clustrs.hierarchy
+import clustrs.vq
 
 TIED = np.random.default_rng(0).integers(4, size=(60, 5)).astype(float)
 

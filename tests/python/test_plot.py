@@ -4,13 +4,11 @@ import io
 import runpy
 from pathlib import Path
 
-import clustrs
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from clustrs import plot
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,6 +17,9 @@ from scipy.cluster import hierarchy
 from scipy.stats import zscore
 from sklearn.datasets import load_wine
 from sklearn.metrics import silhouette_samples
+
+import clustrs
+from clustrs import plot
 
 ROOT = Path(__file__).resolve().parents[2]
 WINE = load_wine(as_frame=True).data.iloc[::6].rename(index="wine {}".format)

@@ -3,19 +3,20 @@
 import io
 import pickle
 
-import clustrs
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from clustrs.plot import heatmap
 from matplotlib.colors import to_rgb
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import assert_legible, closed_figures, links, meshes, pixels_at, texts  # noqa: F401
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import zscore
+
+import clustrs
+from clustrs.plot import heatmap
 
 PATIENTS = pd.DataFrame(
     [[11, 10, 1], [13, 13, 3], [2, 4, 10], [1, 3, 9]],

@@ -2,12 +2,13 @@
 
 import re
 
-import clustrs
 import numpy as np
 import pandas as pd
 import pytest
-from clustrs._clustrs import assess
 from numpy.testing import assert_allclose, assert_array_equal
+
+import clustrs
+from clustrs._clustrs import assess
 
 
 @pytest.fixture(scope="module")

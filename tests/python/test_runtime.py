@@ -130,7 +130,11 @@ def test_a_job_beyond_the_machine_says_what_would_fit():
 
 @linux_only
 def test_the_default_pool_follows_affinity():
-    code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(clustrs.options())"
+    code = """
+        import os
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        print(clustrs.options())
+    """
     assert run_alone(code) == ["options(threads=1, progress='auto')"]
 
 

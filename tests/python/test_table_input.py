@@ -4,14 +4,15 @@ import io
 import pickle
 from decimal import Decimal
 
-import clustrs
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from clustrs._tables.table import read_table
 from numpy.testing import assert_array_equal
+
+import clustrs
+from clustrs._tables.table import read_table
 
 NAMES = ["α", "b b", "株"]  # noqa: RUF001
 COLUMNS = {"x": [1.5, None, 3.0], "y": [4, 5, None], "z": [True, False, None]}

@@ -1,11 +1,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
+
 from clustrs._arrays import Floats
 from clustrs._clustrs.distance import Metric
 from clustrs._clustrs.linkage import Method
 from clustrs._clustrs.tree import Dendrogram
-from numpy.typing import NDArray
 
 __all__ = [
     "anova",

@@ -79,7 +79,7 @@ fn rescale(cells: &mut [f64]) {
 
 /// Subtracts the mean, rounded as NumPy rounds it. A constant row becomes exactly zero.
 #[inline(always)]
-pub(crate) fn centre(cells: &mut [f64]) {
+fn centre(cells: &mut [f64]) {
     let mean = match cells {
         [first, rest @ ..] if rest.iter().all(|cell| cell == first) => *first,
         _ => pairwise_sum(cells) / cells.len() as f64,

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
-pub(crate) use self::angle::{centre, rank};
+pub(crate) use self::angle::rank;
 pub(crate) use self::elementary::unit_scale;
 use super::Metric;
 use super::tile::{Lanes, Term, Tile};

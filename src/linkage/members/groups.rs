@@ -28,6 +28,9 @@ pub(in crate::linkage) struct Groups {
     pub sizes: Vec<f64>,
 }
 
+/// Takes two runs of clusters and their distances, row by row.
+type RunConsumer<'a> = dyn Fn(Range<usize>, Range<usize>, &[f64]) -> Result<()> + Sync + 'a;
+
 #[derive(Default)]
 pub(in crate::linkage) struct Scratch {
     tile: Vec<f64>,
@@ -194,11 +197,7 @@ impl Groups {
     }
 
     /// Hands `consume` the distances from each block to itself and each later one, from any thread.
-    pub fn for_each_run(
-        &self,
-        job: Job,
-        consume: &(dyn Fn(Range<usize>, Range<usize>, &[f64]) -> Result<()> + Sync),
-    ) -> Result<()> {
+    pub fn for_each_run(&self, job: Job, consume: &RunConsumer) -> Result<()> {
         let (blocks, count) = (&self.blocks(), self.points.len());
         let later = |first: usize| blocks[first..].chunks(16).map(move |run| (&blocks[first], run));
         let tasks = (0..blocks.len()).flat_map(later);

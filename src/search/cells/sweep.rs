@@ -207,8 +207,8 @@ impl<'a, T: Sites, const K: usize> Sweep<'a, T, K> {
     fn run(&self, wanted: &[u32], visit: Visit, job: Job) -> Result<()> {
         let (layout, batch) = (&self.index.layout, &mut self.batch(wanted));
         let Visit::Away { first, step } = visit else {
-            let mut start = 0;
-            for kin in batch.cells.clone()[..batch.len].chunk_by(|a, b| a == b) {
+            let (cells, mut start) = (batch.cells, 0);
+            for kin in cells[..batch.len].chunk_by(|a, b| a == b) {
                 let members = (u64::MAX >> (64 - kin.len())) << start;
                 start += kin.len();
                 let blocks = layout.cells[kin[0] as usize].clone();

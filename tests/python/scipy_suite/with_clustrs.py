@@ -3,12 +3,13 @@
 PYTHONPATH=tests/python/scipy_suite pytest -p with_clustrs --pyargs scipy.cluster.tests
 """
 
-import clustrs
 import pytest
 import scipy.cluster.hierarchy
 import scipy.cluster.vq
 import scipy.spatial.distance
 from scipy._lib._array_api import xp_capabilities_table
+
+import clustrs
 
 MODULES = (scipy.cluster.hierarchy, scipy.cluster.vq, scipy.spatial.distance)
 
