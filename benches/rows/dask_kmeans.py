@@ -1,5 +1,6 @@
 """k-means on Dask: a single-threaded worker for each core, holding the table in its memory."""
 
+import atexit
 from functools import cache, partial
 
 import clustrs
@@ -17,7 +18,7 @@ PEER_ITERATIONS = 3
 def rows(kind):
     shape = f"{ROWS:,} x {COLUMNS}, k = {K}"
     yield Row(f"dask kmeans {shape}, against dask-ml", 5, partial(against_dask_ml, kind))
-    yield Row(f"dask kmeans {shape}, against memory", 1 / 1.5, partial(against_memory, kind))
+    yield Row(f"dask kmeans {shape}, against memory", 0.67, partial(against_memory, kind))
 
 
 @cache
@@ -26,6 +27,7 @@ def spread(kind):
     import distributed
 
     client = distributed.Client(host="127.0.0.1", dashboard_address=None, threads_per_worker=1)
+    atexit.register(client.close)
     table = tables.synthetic(kind, ROWS, COLUMNS)
     blocks = np.array_split(table, max(10, len(client.nthreads())))
     held = zip(client.scatter(blocks, hash=False), blocks, strict=True)
