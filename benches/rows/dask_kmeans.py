@@ -3,11 +3,11 @@
 import atexit
 from functools import cache, partial
 
-import clustrs
 import numpy as np
 import tables
 from harness import Contest, Row
 
+import clustrs
 from rows.kmeans import ITERATIONS, start_for
 
 ROWS, COLUMNS, K = 5_000_000, 32, 100

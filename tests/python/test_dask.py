@@ -5,8 +5,6 @@ import pickle
 import threading
 from contextlib import contextmanager
 
-import clustrs
-import clustrs.dask
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -17,6 +15,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import distance as scipy_distance
 from sklearn.metrics import adjusted_rand_score
+
+import clustrs
+import clustrs.dask
 
 CHUNKINGS = {
     "one block": (-1, -1),
