@@ -216,6 +216,26 @@ def test_any_type_and_scale(table):
     assert sorted(found.sizes) == sorted(clustrs.kmeans(X, 5).sizes)
 
 
+def test_small_random_problems_with_empty_clusters():
+    for seed in range(40, 70):
+        rng = np.random.default_rng(seed)
+        rows, columns = int(rng.integers(2, 200)), int(rng.integers(3, 9))
+        k = int(rng.integers(1, min(rows, 12) + 1))
+        table = rng.standard_t(2, (rows, columns)).astype(rng.choice(["f4", "f8"]))
+        cuts = np.sort(rng.integers(0, rows + 1, rng.integers(0, 6)))
+        settings = {
+            "init": rng.normal(size=(k, columns)) * rng.choice([1, 30]),
+            "metric": str(rng.choice(["euclidean", "cosine", "pearson"])),
+            "tol": float(rng.choice([0, 0.01])),
+            "max_iter": int(rng.choice([1, 3, 300])),
+            "weights": rng.exponential(size=rows) if seed % 2 else None,
+        }
+        blocks = da.from_array(table, (tuple(np.diff([0, *cuts, rows]).tolist()), -1))
+        assert_same(
+            clustrs.dask.kmeans(blocks, k, **settings), clustrs.kmeans(table, k, **settings)
+        )
+
+
 def test_an_outlier_that_fills_an_empty_cluster_leaves_no_trace():
     table = X.copy()
     table[900] = -1e20

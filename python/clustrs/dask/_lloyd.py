@@ -122,12 +122,8 @@ def _fill_empty(parts: Parts, centres: NDArray[np.float64], totals: _Totals) -> 
     if not taken:
         return None
     # Subtracting a far outlier from a mean would leave noise, so the rest is added up afresh.
-    without = partial(_step_without, centres, farthest.positions[taken])
-    rest = parts.summarize(without, _Totals.merge, "step")
-    means, weights = rest.means.copy(), rest.weights.copy()
-    means[empty[: len(taken)]] = _normalised(farthest.values[taken], parts.metric)
-    weights[empty[: len(taken)]] = 1
-    return _Totals(weights, means, 0.0)
+    moves = dict(zip(farthest.positions[taken].tolist(), empty.tolist(), strict=False))
+    return parts.summarize(partial(_step_moving, centres, moves), _Totals.merge, "step")
 
 
 def _farthest(centres: NDArray[np.float64], part: Part) -> tuple[Leaders, NDArray[np.intp]]:
@@ -147,11 +143,18 @@ def _merge_farthest(
     return first[0].merge(second[0]), first[1] + second[1]
 
 
-def _step_without(centres: NDArray[np.float64], positions: NDArray[np.intp], part: Part) -> _Totals:
-    rows, own = part.rows, positions - part.first_row
-    own = own[(own >= 0) & (own < len(rows.values))]
-    if not len(own):
+def _step_moving(centres: NDArray[np.float64], moves: dict[int, int], part: Part) -> _Totals:
+    """A step in which each row among `moves` is alone in the cluster given there."""
+    rows, first_row = part.rows, part.first_row
+    own = [row - first_row for row in moves if 0 <= row - first_row < len(rows.values)]
+    if not own:
         return _step(centres, False, part)
-    weights = np.ones(len(rows.values)) if rows.weights is None else rows.weights.copy()
-    weights[own] = 0
-    return _step(centres, False, Part(rows._replace(weights=weights), part.first_row, part.nbytes))
+    weights = np.ones(len(rows.values)) if rows.weights is None else rows.weights
+    staying = weights.copy()
+    staying[own] = 0
+    totals = _step(centres, False, Part(rows._replace(weights=staying), first_row, 0))
+    for row in own:
+        alone = Part(Rows(rows.values[[row]], weights[[row]], rows.metric), first_row, 0)
+        cluster = [moves[first_row + row]]
+        totals.weights[cluster], totals.means[cluster], _ = _step(centres[:1], False, alone)
+    return totals
