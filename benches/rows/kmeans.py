@@ -4,13 +4,14 @@ import importlib
 import logging
 from functools import partial
 
-import clustrs
 import numpy as np
 import tables
-from clustrs import vq
 from harness import Contest, Row
 from scipy.cluster import vq as scipy_vq
 from sklearn import cluster, datasets
+
+import clustrs
+from clustrs import vq
 
 ITERATIONS = 25
 # Rows, columns, k, dtype and the target.

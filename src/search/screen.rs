@@ -51,6 +51,7 @@ pub(crate) struct Quantiser {
 
 impl Quantiser {
     /// Fits the bulk of `table`, which has a row at least.
+    #[cfg(test)]
     pub fn for_table(table: Matrix) -> Self {
         Self::new(table.rows(), table.columns(), &|row, point| table.row(row).copy_to(point))
     }

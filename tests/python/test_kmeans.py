@@ -5,13 +5,14 @@ import shutil
 import subprocess
 import tracemalloc
 
-import clustrs
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn import cluster, datasets
 from threadpoolctl import threadpool_limits
+
+import clustrs
 
 P = np.array([[0.0], [1], [10], [11]])
 IRIS = datasets.load_iris(as_frame=True).data

@@ -3,15 +3,16 @@
 import math
 from fractions import Fraction
 
-import clustrs
 import numpy as np
 import pytest
-from clustrs._clustrs import kmeans as engine
-from clustrs._kmeans.rows import Rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
+
+import clustrs
+from clustrs._clustrs import kmeans as engine
+from clustrs._kmeans.rows import Rows
 
 KINDS = ("noise", "mixture", "grid", "rounded", "heavy tails", "outliers", "far apart", "sparse")
 

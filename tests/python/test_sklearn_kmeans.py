@@ -4,7 +4,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from clustrs.sklearn import KMeans
 from scipy import sparse
 from sklearn import cluster, datasets
 from sklearn.exceptions import ConvergenceWarning
@@ -14,6 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
+
+from clustrs.sklearn import KMeans
 
 P = np.array([[0.0], [1], [10], [11]])
 # scikit-learn's own KMeans fails these too.

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from clustrs import vq as ours
 from scipy.cluster import vq as theirs
+
+from clustrs import vq as ours
 
 P = np.array([[0.0], [1], [10], [11]])
 SHAPES = [(300,), (300, 2), (300, 9), (12, 30)]

@@ -1,9 +1,10 @@
 from typing import Self, final
 
 import numpy as np
+from numpy.typing import NDArray
+
 from clustrs._arrays import Floats
 from clustrs._kmeans.rows import Rows
-from numpy.typing import NDArray
 
 __all__ = ["Block", "fit", "fit_fuzzy", "greedy_trials", "nearest", "predict", "transform"]
 
