@@ -74,7 +74,7 @@ pub(super) fn chain_on_demand(
         let rows = &mut Rows::new(
             Input::Computed(groups),
             options,
-            Update::new(options, false),
+            Update::new(options, true),
             &mut slabs,
             team,
             job,

@@ -22,7 +22,7 @@ use crate::matrix::{blocks, widen, with_slice};
 use crate::memory::Aligned;
 use crate::{Real, Result};
 
-const STRIPE: usize = 512;
+const STRIPE: usize = 256;
 /// Rows are padded to a multiple of this, so that no scan has a tail.
 const PADDING: usize = 16;
 /// Besides the live unions, so many singles hold rows.
@@ -98,6 +98,7 @@ struct State<'a> {
 /// One member's stripes, the clusters in them, and what it found there.
 #[repr(align(128))]
 struct Share {
+    /// Those that still have a live slot. The chain retires low slots first, so many soon go.
     stripes: Vec<Range<usize>>,
     singles: Vec<u32>,
     /// Birth and slot, oldest first.
@@ -239,7 +240,9 @@ impl<'a, 't> Rows<'a, 't> {
         let (state, level, birth) = (&self.state, self.state.job.level, self.merges);
         self.team.run(&mut self.shares, |share| {
             dispatch!(level, simd => {
-                share.remove(x, state.births[x]);
+                if share.remove(x, state.births[x]) {
+                    share.drop_stripe_if_empty(x, &state.sizes);
+                }
                 let has_y = share.remove(y, state.births[y]);
                 state.refresh(share, &open_x, 0);
                 state.refresh(share, &open_y, 0);
@@ -396,6 +399,14 @@ impl Share {
             {
                 cells.copy_from_slice(distances);
             }
+        }
+    }
+
+    #[inline(always)]
+    fn drop_stripe_if_empty(&mut self, slot: usize, sizes: &[f64]) {
+        let at = self.stripes.partition_point(|stripe| stripe.end <= slot);
+        if sizes[self.stripes[at].clone()].iter().rev().all(|&size| size == 0.0) {
+            self.stripes.remove(at);
         }
     }
 
