@@ -80,6 +80,17 @@ fn advise_huge_pages<T>(buffer: &mut [T]) {
 #[cfg(not(target_os = "linux"))]
 fn advise_huge_pages<T>(_: &mut [T]) {}
 
+/// Starts to bring `value` into the cache. Stable Rust can ask for that on x86 only.
+#[inline(always)]
+pub(crate) fn prefetch<T>(_value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch changes nothing.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(_value).cast());
+    }
+}
+
 /// Like [`zeroed`], but starts on a cache line, so that no vector load straddles two.
 pub(crate) struct Aligned<T> {
     buffer: Vec<T>,

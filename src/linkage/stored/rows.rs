@@ -19,10 +19,10 @@ use crate::job::{Job, Scatter, Team};
 use crate::linkage::Options;
 use crate::linkage::members::{Groups, Scratch};
 use crate::matrix::{blocks, widen, with_slice};
-use crate::memory::Aligned;
+use crate::memory::{self, Aligned};
 use crate::{Real, Result};
 
-const STRIPE: usize = 256;
+const STRIPE: usize = 512;
 /// Rows are padded to a multiple of this, so that no scan has a tail.
 const PADDING: usize = 16;
 /// Besides the live unions, so many singles hold rows.
@@ -340,22 +340,15 @@ unsafe fn fetch<'i, I, T: Real>(
     cells: &Scatter<f64>,
     locate: impl Fn(&I) -> (usize, &'i T),
 ) {
-    const BATCH: usize = 256;
-    let mut places: [(usize, &T); BATCH] = match items.first() {
-        Some(item) => [locate(item); BATCH],
-        None => return,
-    };
-    let mut values = [0.0; BATCH];
-    for items in items.chunks(BATCH) {
-        places.iter_mut().zip(items).for_each(|(place, item)| *place = locate(item));
-        values
-            .iter_mut()
-            .zip(&places[..items.len()])
-            .for_each(|(value, place)| *value = widen(*place.1));
-        for (&value, &(slot, _)) in values.iter().zip(&places[..items.len()]) {
-            // SAFETY: the caller's promise.
-            unsafe { cells.slice_mut(slot..slot + 1)[0] = value };
+    const AHEAD: usize = 48;
+    items.iter().take(AHEAD).for_each(|item| memory::prefetch(locate(item).1));
+    for (index, item) in items.iter().enumerate() {
+        if let Some(later) = items.get(index + AHEAD) {
+            memory::prefetch(locate(later).1);
         }
+        let (slot, &value) = locate(item);
+        // SAFETY: the caller's promise.
+        unsafe { cells.slice_mut(slot..slot + 1)[0] = widen(value) };
     }
 }
 
