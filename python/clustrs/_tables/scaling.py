@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from clustrs._arrays import as_doubles
 from clustrs._clustrs import assess
 from clustrs._tables.recipe import Standardize
 from clustrs._tables.table import Table
@@ -28,7 +29,9 @@ class Scaling:
     def apply(self, table: Table) -> Table:
         if self.scales is None:
             return table
-        return table.with_values(assess.apply_scaling(table.values, self.scales))
+        # An unpickled array may be misaligned.
+        scales = as_doubles(self.scales, "scales")
+        return table.with_values(assess.apply_scaling(table.values, scales))
 
 
 def standardized(table: Table, how: Standardize | None) -> Table:
