@@ -2,11 +2,14 @@
 
 mod orders;
 mod rows;
+mod scan;
+mod square;
 mod update;
 
 use fearless_simd::dispatch;
 
 use self::rows::{Input, Rows};
+use self::square::Square;
 use self::update::Update;
 use super::assemble::{Join, sort_by_height};
 use super::members::Groups;
@@ -41,16 +44,21 @@ pub(super) fn joins_watching(
         false => orders::first_candidates(distances, job)?,
     };
     job.begin("merges", count - 1);
-    let mut slabs = rows::slabs(count, count / 2);
-    let mut joins = job.with_team(count / COLUMNS_PER_MEMBER, |team, job| {
-        let rows = &mut Rows::new(Input::Stored(distances), options, update, &mut slabs, team, job);
-        match options.method {
-            _ if count == 1 => Ok(Vec::new()),
-            Method::Single => orders::prim(rows),
-            method if method.is_reducible() => orders::chain(rows, count - 1, count, ties),
-            _ => orders::closest_first(rows, candidates),
-        }
-    })?;
+    let mut joins = if count <= square::MOST_ROWS {
+        orders::all(
+            &mut Square::new(distances, options, update, job)?,
+            options.method,
+            candidates,
+            ties,
+        )?
+    } else {
+        let mut slabs = rows::slabs(count, count / 2);
+        job.with_team(count / COLUMNS_PER_MEMBER, |team, job| {
+            let rows =
+                &mut Rows::new(Input::Stored(distances), options, update, &mut slabs, team, job);
+            orders::all(rows, options.method, candidates, ties)
+        })?
+    };
     if options.method.is_reducible() {
         sort_by_height(&mut joins, job)?;
     }

@@ -2,17 +2,68 @@
 
 use fearless_simd::dispatch;
 
-use super::rows::{MOST_SINGLE_ROWS, Nearest, Rows};
+use super::rows::MOST_SINGLE_ROWS;
+use super::scan::Nearest;
 use crate::distance::Condensed;
 use crate::job::Job;
+use crate::linkage::Method;
 use crate::linkage::assemble::{DisjointSets, Join};
 use crate::linkage::heap::Heap;
 use crate::linkage::ties::Ties;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::{Error, Real, Result};
 
+/// The distances between live clusters, each of which lives in the *slot* of one of its rows.
+pub(super) trait Store {
+    /// The number of slots.
+    fn count(&self) -> usize;
+
+    /// The number of live unions that take memory of their own.
+    fn unions(&self) -> usize;
+
+    fn is_live(&self, slot: usize) -> bool;
+
+    fn distance(&self, first: usize, second: usize) -> f64;
+
+    /// Says that a cluster will not be asked about for a while.
+    fn release(&mut self, slot: usize);
+
+    /// The nearest cluster in the slots from `from` on. The lowest slot wins a tie.
+    fn nearest(&mut self, slot: usize, from: usize) -> Result<Nearest>;
+
+    /// Retires `x` into `y`, which is `gap` away, and returns [`nearest`](Self::nearest)`(y, from)`.
+    ///
+    /// It also notes the slots that are nearer to the union than their entry in `bounds`.
+    fn merge(
+        &mut self,
+        x: usize,
+        y: usize,
+        gap: f64,
+        from: usize,
+        bounds: &[f64],
+    ) -> Result<Nearest>;
+
+    /// Replaces `slots` by those that the last merge noted, in ascending order.
+    fn undercut(&self, slots: &mut Vec<u32>);
+}
+
+/// All joins, in the order that `method` needs.
+pub(super) fn all(
+    rows: &mut impl Store,
+    method: Method,
+    candidates: Vec<Nearest>,
+    ties: &Ties,
+) -> Result<Vec<Join>> {
+    match method {
+        _ if rows.count() == 1 => Ok(Vec::new()),
+        Method::Single => prim(rows),
+        _ if method.is_reducible() => chain(rows, rows.count() - 1, usize::MAX, ties),
+        _ => closest_first(rows, candidates),
+    }
+}
+
 /// Single linkage by Prim's algorithm from row 0.
-pub(super) fn prim(rows: &mut Rows) -> Result<Vec<Join>> {
+fn prim(rows: &mut impl Store) -> Result<Vec<Join>> {
     let mut joins = Vec::with_capacity(rows.count());
     let (mut last, mut next) = (0, rows.nearest(0, 0)?);
     for _ in 1..rows.count() {
@@ -26,7 +77,7 @@ pub(super) fn prim(rows: &mut Rows) -> Result<Vec<Join>> {
 /// Reducible rules, by the nearest-neighbour chain: `merges` joins, or fewer if `most_unions` come
 /// to be live at once. In each join the first slot names the union.
 pub(super) fn chain(
-    rows: &mut Rows,
+    rows: &mut impl Store,
     merges: usize,
     most_unions: usize,
     ties: &Ties,
@@ -122,7 +173,7 @@ fn first_least(values: &[impl Real]) -> (usize, f64) {
 ///
 /// Each slot has a candidate among the higher slots and a lower bound on its distance to all of
 /// them. A slot searches again only when its bound is the least, and no longer its candidate's.
-pub(super) fn closest_first(rows: &mut Rows, candidates: Vec<Nearest>) -> Result<Vec<Join>> {
+fn closest_first(rows: &mut impl Store, candidates: Vec<Nearest>) -> Result<Vec<Join>> {
     let (mut candidates, mut bounds): (Vec<u32>, Vec<f64>) =
         candidates.into_iter().map(|nearest| (nearest.slot as u32, nearest.distance)).unzip();
     let mut heap = Heap::new(&bounds);

@@ -1,7 +1,7 @@
 //! The distances between live clusters, without a copy of the input or a strided write.
 //!
-//! A cluster lives in the *slot* of one of its rows. A merge writes one full row of distances, for
-//! the union, and touches no other. So the distance between two clusters is in the younger one's
+//! A merge writes one full row of distances, for the union, and touches no other.
+//! So the distance between two clusters is in the younger one's
 //! row, or in the input if both are single. A row that is needed again first fetches the entries
 //! of the clusters born since it was last current. Scans and updates are then contiguous.
 //!
@@ -9,12 +9,13 @@
 
 use std::ops::Range;
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::dispatch;
 
+use super::orders::Store;
+use super::scan::{Nearest, PADDING, Scan, note_undercut};
 use super::update::{Clusters, Stretch, Update};
 use crate::distance::Condensed;
 use crate::distance::condensed::pair_index;
-use crate::distance::tile::Lanes;
 use crate::job::{Job, Scatter, Team};
 use crate::linkage::Options;
 use crate::linkage::members::{Groups, Scratch};
@@ -23,8 +24,6 @@ use crate::memory::{self, Aligned};
 use crate::{Real, Result};
 
 const STRIPE: usize = 512;
-/// Rows are padded to a multiple of this, so that no scan has a tail.
-const PADDING: usize = 16;
 /// Besides the live unions, so many singles hold rows.
 pub(super) const MOST_SINGLE_ROWS: usize = 32;
 
@@ -37,20 +36,6 @@ pub(super) fn slabs(count: usize, most_unions: usize) -> Slabs {
 
 fn rows_per_slab(count: usize) -> usize {
     (count / 8).min((4 << 20) / count).max(8)
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Nearest {
-    pub distance: f64,
-    pub slot: usize,
-}
-
-impl Nearest {
-    pub const NONE: Self = Self { distance: f64::INFINITY, slot: usize::MAX };
-
-    fn or_nearer(self, other: Self) -> Self {
-        if (other.distance, other.slot) < (self.distance, self.slot) { other } else { self }
-    }
 }
 
 /// The distances between the singles.
@@ -161,20 +146,49 @@ impl<'a, 't> Rows<'a, 't> {
         }
     }
 
-    pub fn count(&self) -> usize {
+    fn team_nearest(&self) -> Nearest {
+        self.shares.iter().fold(Nearest::NONE, |nearest, share| nearest.or_nearer(share.nearest))
+    }
+
+    fn take_row(&mut self, slot: usize) -> Result<(&'a mut [f64], Option<u32>)> {
+        let row = std::mem::take(&mut self.state.rows[slot]);
+        if !row.is_empty() {
+            return Ok((row, Some(self.stamps[slot])));
+        }
+        if self.spare.is_empty() {
+            let width = self.state.sizes.len();
+            let slab = Aligned::zeroed(
+                "the next rows of cluster distances",
+                rows_per_slab(self.count()),
+                width,
+            )?;
+            let slab = self.slabs.next().expect("slabs cover the worst case").insert(slab);
+            self.spare.extend(slab.chunks_mut(width).rev());
+        }
+        Ok((self.spare.pop().expect("a slab has rows"), None))
+    }
+
+    fn put_row(&mut self, slot: usize, row: &'a mut [f64]) {
+        self.state.rows[slot] = row;
+        self.stamps[slot] = self.merges;
+    }
+}
+
+impl Store for Rows<'_, '_> {
+    fn count(&self) -> usize {
         self.state.input.count()
     }
 
-    pub fn unions(&self) -> usize {
+    fn unions(&self) -> usize {
         self.shares.iter().map(|share| share.unions.len()).sum()
     }
 
-    pub fn is_live(&self, slot: usize) -> bool {
+    fn is_live(&self, slot: usize) -> bool {
         self.state.sizes[slot] > 0.0
     }
 
     /// If the input is computed, `first` must have a row.
-    pub fn distance(&self, first: usize, second: usize) -> f64 {
+    fn distance(&self, first: usize, second: usize) -> f64 {
         let State { input, rows, births, .. } = &self.state;
         match input {
             _ if births[first] < births[second] => rows[second][first],
@@ -183,17 +197,15 @@ impl<'a, 't> Rows<'a, 't> {
         }
     }
 
-    /// Frees the row of a single, which can be read from the input again.
-    pub fn release(&mut self, slot: usize) {
+    /// The row of a single can be read from the input again.
+    fn release(&mut self, slot: usize) {
         if self.state.births[slot] == 0 && !self.state.rows[slot].is_empty() {
             self.spare.push(std::mem::take(&mut self.state.rows[slot]));
         }
     }
 
-    /// The nearest cluster in the slots from `from` on. The lowest slot wins a tie.
-    ///
     /// A single that searches all slots keeps its row until it merges or is released.
-    pub fn nearest(&mut self, slot: usize, from: usize) -> Result<Nearest> {
+    fn nearest(&mut self, slot: usize, from: usize) -> Result<Nearest> {
         let (row, stamp) = self.take_row(slot)?;
         let partial = from > 0 && stamp.is_none();
         let (open, state, level) =
@@ -218,10 +230,7 @@ impl<'a, 't> Rows<'a, 't> {
         Ok(self.team_nearest())
     }
 
-    /// Retires `x` into `y`, which is `gap` away, and returns [`nearest`](Self::nearest)`(y, from)`.
-    ///
-    /// It also notes the slots that are nearer to the union than their entry in `bounds`.
-    pub fn merge(
+    fn merge(
         &mut self,
         x: usize,
         y: usize,
@@ -273,38 +282,10 @@ impl<'a, 't> Rows<'a, 't> {
         Ok(self.team_nearest())
     }
 
-    /// Replaces `slots` by those that the last merge noted, in ascending order.
-    pub fn undercut(&self, slots: &mut Vec<u32>) {
+    fn undercut(&self, slots: &mut Vec<u32>) {
         slots.clear();
         slots.extend(self.shares.iter().flat_map(|share| &share.undercut));
         slots.sort();
-    }
-
-    fn team_nearest(&self) -> Nearest {
-        self.shares.iter().fold(Nearest::NONE, |nearest, share| nearest.or_nearer(share.nearest))
-    }
-
-    fn take_row(&mut self, slot: usize) -> Result<(&'a mut [f64], Option<u32>)> {
-        let row = std::mem::take(&mut self.state.rows[slot]);
-        if !row.is_empty() {
-            return Ok((row, Some(self.stamps[slot])));
-        }
-        if self.spare.is_empty() {
-            let width = self.state.sizes.len();
-            let slab = Aligned::zeroed(
-                "the next rows of cluster distances",
-                rows_per_slab(self.count()),
-                width,
-            )?;
-            let slab = self.slabs.next().expect("slabs cover the worst case").insert(slab);
-            self.spare.extend(slab.chunks_mut(width).rev());
-        }
-        Ok((self.spare.pop().expect("a slab has rows"), None))
-    }
-
-    fn put_row(&mut self, slot: usize, row: &'a mut [f64]) {
-        self.state.rows[slot] = row;
-        self.stamps[slot] = self.merges;
     }
 }
 
@@ -414,80 +395,5 @@ impl Share {
                 .map(|at| _ = self.unions.remove(at)),
         }
         .is_ok()
-    }
-}
-
-#[inline(always)]
-fn note_undercut(start: usize, cells: &[f64], bounds: &[f64], undercut: &mut Vec<u32>) {
-    let bounds = bounds.get(start..).unwrap_or_default();
-    for (group, (cells, bounds)) in cells.chunks(64).zip(bounds.chunks(64)).enumerate() {
-        let pairs = cells.iter().zip(bounds).zip(0u64..);
-        let mut below =
-            pairs.fold(0, |below, ((cell, bound), bit)| below | u64::from(cell < bound) << bit);
-        while below != 0 {
-            undercut.push((start + group * 64) as u32 + below.trailing_zeros());
-            below &= below - 1;
-        }
-    }
-}
-
-/// The search for the first least entry among live slots, over stripes in ascending order.
-struct Scan<'s> {
-    from: usize,
-    least: f64,
-    /// The first column and the cells of the stretch that holds it.
-    holder: (usize, &'s [f64]),
-}
-
-impl<'s> Scan<'s> {
-    #[inline(always)]
-    fn new(from: usize) -> Self {
-        Self { from, least: f64::INFINITY, holder: (0, &[]) }
-    }
-
-    #[inline(always)]
-    fn include<S: Simd>(&mut self, simd: S, start: usize, cells: &'s [f64], sizes: &[f64]) {
-        let skip = self.from.saturating_sub(start).min(cells.len());
-        let (start, cells) = (start + skip, &cells[skip..]);
-        let (head, groups) = cells.as_rchunks::<PADDING>();
-        let (head_sizes, group_sizes) = sizes[start..start + cells.len()].as_rchunks::<PADDING>();
-        let (lanes, none) = (Lanes::<S>::LEN, Lanes::<S>::splat(simd, f64::INFINITY));
-        let mut minima = [none; 4];
-        for (cells, sizes) in groups.iter().zip(group_sizes) {
-            for vector in 0..PADDING / lanes {
-                let live =
-                    Lanes::<S>::from_slice(simd, &sizes[vector * lanes..][..lanes]).simd_gt(0.0);
-                let cells = Lanes::<S>::from_slice(simd, &cells[vector * lanes..][..lanes]);
-                minima[vector % 4] = minima[vector % 4].min(live.select(cells, none));
-            }
-        }
-        let mut least = minima[0].min(minima[1]).min(minima[2].min(minima[3])).reduce_min();
-        for (&cell, &size) in head.iter().zip(head_sizes) {
-            least = if size > 0.0 && cell < least { cell } else { least };
-        }
-        if least < self.least {
-            (self.least, self.holder) = (least, (start, cells));
-        }
-    }
-
-    #[inline(always)]
-    fn finish<S: Simd>(self, simd: S, sizes: &[f64]) -> Nearest {
-        let (start, cells) = self.holder;
-        let lanes = Lanes::<S>::LEN;
-        let mut offset = 0;
-        while offset < cells.len() {
-            let differs =
-                |cells: &[f64]| !Lanes::<S>::from_slice(simd, cells).simd_eq(self.least).any_true();
-            while cells.get(offset..offset + lanes).is_some_and(differs) {
-                offset += lanes;
-            }
-            for offset in offset..cells.len().min(offset + lanes) {
-                if cells[offset] == self.least && sizes[start + offset] > 0.0 {
-                    return Nearest { distance: cells[offset], slot: start + offset };
-                }
-            }
-            offset += lanes;
-        }
-        Nearest::NONE
     }
 }
