@@ -196,8 +196,8 @@ impl Task<'_> {
             Method::Single if use_kd_tree => {
                 let finder = &mut KdFinder(&space, KdTree::new(&space, count, job)?);
                 match self.keeps_scipys_ties {
-                    true => spanning::edges::<16>(finder, count, &ties, job)?,
-                    false => spanning::edges::<LISTED_IN_KD_TREE>(finder, count, &ties, job)?,
+                    true => spanning::edges::<16, _>(finder, count, &ties, job)?,
+                    false => spanning::edges::<LISTED_IN_KD_TREE, _>(finder, count, &ties, job)?,
                 }
             }
             Method::Single => spanning::edges(

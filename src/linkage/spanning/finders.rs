@@ -37,6 +37,8 @@ impl<const K: usize> Round<'_, K> {
 pub(in crate::linkage) struct KdFinder<'a>(pub &'a Space, pub KdTree);
 
 impl<const K: usize> Finder<K> for KdFinder<'_> {
+    const SWEEPS: bool = false;
+
     fn refill(&mut self, wanted: &[u32], round: &Round<K>, job: Job) -> Result<()> {
         if round.best.len() < round.labels.len() {
             self.1.label(round.labels, job)?;

@@ -33,6 +33,9 @@ pub(super) struct Round<'a, const K: usize> {
 }
 
 pub(super) trait Finder<const K: usize> {
+    /// Whether a search meets nearly all points, so that it pays to gather many before searching.
+    const SWEEPS: bool = true;
+
     /// Refills the `wanted` points' lists with points of other components, at least as far out as
     /// could tie with their component's best.
     fn refill(&mut self, wanted: &[u32], round: &Round<K>, job: Job) -> Result<()>;
@@ -43,8 +46,8 @@ pub(super) trait Finder<const K: usize> {
 /// When watching for ties they include every edge of every other minimum spanning tree. That is
 /// so because a path made in one round is dearest at an end: an edge that ties with the path that
 /// replaces it ties with the best edge of one of its two components, in that round.
-pub(super) fn edges<const K: usize>(
-    finder: &mut impl Finder<K>,
+pub(super) fn edges<const K: usize, F: Finder<K>>(
+    finder: &mut F,
     count: usize,
     ties: &Ties,
     job: Job,
@@ -74,7 +77,15 @@ pub(super) fn edges<const K: usize>(
             Ok(unsure.map(|(_, point)| point as u32).collect::<Vec<_>>())
         })?;
         let wanted = wanted.concat();
-        if !wanted.is_empty() {
+        // While enough components know their best edge, the others can sit the round out.
+        let mut waiting = vec![false; if F::SWEEPS { components } else { 0 }];
+        if F::SWEEPS {
+            wanted.iter().for_each(|&point| waiting[labels[point as usize] as usize] = true);
+            if waiting.iter().filter(|&&waits| waits).count() * 8 > components * 7 {
+                waiting.clear();
+            }
+        }
+        if waiting.is_empty() && !wanted.is_empty() {
             let round = Round { labels: &labels, best: &best, lists: &lists, ties };
             finder.refill(&wanted, &round, if components == count { job } else { job.silent() })?;
         }
@@ -84,6 +95,9 @@ pub(super) fn edges<const K: usize>(
             let mut rivals = Vec::new();
             for (list, point) in lists.zip(chunk * CHUNK..) {
                 let label = labels[point] as usize;
+                if waiting.get(label) == Some(&true) {
+                    continue;
+                }
                 if let Some((other, _)) =
                     list.first().filter(|&(_, cost)| cost == best[label].get())
                 {
@@ -102,8 +116,8 @@ pub(super) fn edges<const K: usize>(
         edges.extend(rivals.into_iter().flatten());
 
         let mut sets = DisjointSets::new(components);
-        for (chosen, best) in chosen.into_iter().zip(&best) {
-            let ends = chosen.into_inner();
+        let chosen = chosen.into_iter().map(AtomicU64::into_inner).zip(&best);
+        for (ends, best) in chosen.filter(|&(ends, _)| ends != u64::MAX) {
             let rows = [(ends >> 32) as u32, ends as u32];
             let [a, b] = rows.map(|point| sets.find(labels[point as usize]));
             if a != b {
@@ -117,6 +131,10 @@ pub(super) fn edges<const K: usize>(
             labels.iter_mut().for_each(|label| *label = numbers[*label as usize]);
             Ok(())
         })?;
+    }
+    if F::SWEEPS {
+        // Which components sat out, and so the order of the edges, varies with the threads.
+        job.sort(&mut edges, |a, b| a.rows.cmp(&b.rows));
     }
     Ok(edges)
 }
