@@ -50,6 +50,7 @@ def measure(
 
     A peer that takes `patience` seconds, or a call of ours that takes four times that, runs once.
     """
+    gc.collect()
     start = time.perf_counter()
     result, peak = _with_peak_memory(contest.ours)
     first, warm_up = time.perf_counter() - start, {}
@@ -105,7 +106,6 @@ def _with_peak_memory(call: Callable[[], Any]) -> tuple[Any, float]:
     def high_water_mark() -> int:
         return int(re.search(r"VmHWM:\s+(\d+)", (process / "status").read_text())[1]) * 1024
 
-    gc.collect()
     (process / "clear_refs").write_text("5")
     before = high_water_mark()
     return call(), high_water_mark() - before
