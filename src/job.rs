@@ -108,6 +108,13 @@ impl<'a> Job<'a> {
     {
         let items = items.into_iter();
         let workers = self.threads().min(items.size_hint().1.unwrap_or(usize::MAX));
+        if workers <= 1 {
+            let mut state = new_state()?;
+            for item in items {
+                self.check().and_then(|()| task(&mut state, item))?;
+            }
+            return Ok(vec![state]);
+        }
         let queue = Mutex::new(Some(items.enumerate()));
         let outcomes = Mutex::new(Vec::new());
         let next = || queue.lock().ok()?.as_mut()?.next();

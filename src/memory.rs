@@ -45,7 +45,13 @@ pub(crate) fn zeroed<T: Zeroable>(
 
 /// An empty vector with room for `len` items, on huge pages if large.
 pub(crate) fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
-    let (what, bytes) = ("the job's working memory", len as u128 * size_of::<T>() as u128);
+    reserved("the job's working memory", len, 1)
+}
+
+/// Like [`with_capacity`], for `rows * columns` items that an error calls `what`.
+pub(crate) fn reserved<T>(what: &'static str, rows: usize, columns: usize) -> Result<Vec<T>> {
+    let bytes = (rows as u128 * columns as u128).saturating_mul(size_of::<T>() as u128);
+    let len = rows.saturating_mul(columns);
     ensure_free(what, bytes)?;
     let mut buffer = Vec::new();
     buffer.try_reserve_exact(len).map_err(|_| out_of_memory(what, bytes, None))?;

@@ -8,10 +8,12 @@
 
 pub(crate) mod condensed;
 pub(crate) mod defined;
+mod direct;
 pub(crate) mod kernels;
 mod metric;
 pub(crate) mod missing;
 pub(crate) mod pairwise;
+mod places;
 pub(crate) mod points;
 mod square;
 pub(crate) mod standardize;

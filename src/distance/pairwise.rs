@@ -1,12 +1,15 @@
 //! Shares the tiles of a job among threads, and stores them as `pdist` and `cdist` do.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::Metric;
-use super::condensed::{pair_count, pair_index};
-use super::points::Points;
+use super::condensed::pair_count;
+use super::direct::Direct;
+use super::places::Places;
+use super::points::{PANEL, Points};
 use super::tile::{Pairs, TILE_COLUMNS, TILE_ROWS, Tile};
-use crate::job::{Job, Scatter};
+use crate::job::Job;
 use crate::matrix::blocks;
 use crate::{Control, Error, Matrix, Real, Result, memory};
 
@@ -26,9 +29,7 @@ use crate::{Control, Error, Matrix, Real, Result, memory};
 /// # Ok::<(), clustrs::Error>(())
 /// ```
 pub fn pdist<T: Real>(table: Matrix, metric: &Metric, control: Option<&Control>) -> Result<Vec<T>> {
-    let mut distances = allocate_condensed(table.rows())?;
-    pdist_into(table, metric, &mut distances, control)?;
-    Ok(distances)
+    condensed_of(table, metric, Job::new(control))
 }
 
 /// Like [`pdist`], into the caller's buffer of `n (n - 1) / 2` values.
@@ -38,10 +39,7 @@ pub fn pdist_into<T: Real>(
     out: &mut [T],
     control: Option<&Control>,
 ) -> Result<()> {
-    ensure_len(out, pair_count(table.rows()))?;
-    let job = Job::new(control);
-    let points = Points::new(table, metric, job)?;
-    store(&points, &points, Pairs::Upper, out, job)
+    overwrite(out, table, None, metric, Job::new(control))
 }
 
 /// The distance from each row of `first` to each row of `second`, row by row.
@@ -61,10 +59,15 @@ pub fn cdist<T: Real>(
     metric: &Metric,
     control: Option<&Control>,
 ) -> Result<Vec<T>> {
-    let mut distances = memory::zeroed("the distance matrix", first.rows(), second.rows())
+    let room = memory::reserved(DISTANCE_MATRIX, first.rows(), second.rows())
         .map_err(|error| error.advising(|_| "work in blocks of rows, or store float32".into()))?;
-    cdist_into(first, second, metric, &mut distances, control)?;
-    Ok(distances)
+    let job = Job::new(control);
+    // SAFETY: `store_tables` fills every place.
+    unsafe {
+        filled(room, Pairs::All, (first.rows(), second.rows()), |places| {
+            store_tables(first, second, metric, places, job)
+        })
+    }
 }
 
 /// Like [`cdist`], into the caller's buffer.
@@ -75,60 +78,115 @@ pub fn cdist_into<T: Real>(
     out: &mut [T],
     control: Option<&Control>,
 ) -> Result<()> {
-    ensure_len(out, first.rows().saturating_mul(second.rows()))?;
-    let job = Job::new(control);
-    let (first, second) = Points::pair(first, second, metric, job)?;
-    store(&first, &second, Pairs::All, out, job)
+    overwrite(out, first, Some(second), metric, Job::new(control))
 }
 
-fn ensure_len<T>(out: &[T], len: usize) -> Result<()> {
+fn overwrite<T: Real>(
+    out: &mut [T],
+    first: Matrix,
+    second: Option<Matrix>,
+    metric: &Metric,
+    job: Job,
+) -> Result<()> {
+    let (second, pairs) = second.map_or((first, Pairs::Upper), |second| (second, Pairs::All));
+    let len = pairs.count(first.rows(), second.rows());
     if out.len() != len {
         return Err(Error::argument("out", format!("it holds {} values, not {len}", out.len())));
     }
-    Ok(())
+    // SAFETY: the two types have one layout, and only numbers are ever written to `Places`.
+    let out = unsafe { &mut *(std::ptr::from_mut(out) as *mut [MaybeUninit<T>]) };
+    store_tables(first, second, metric, &Places::new(out, pairs, second.rows()), job)
 }
 
-pub(crate) fn allocate_condensed<T: Real>(rows: usize) -> Result<Vec<T>> {
-    memory::zeroed("the distance matrix", pair_count(rows), 1).map_err(|error| {
-        error.advising(|free| {
-            let fits = |bytes: u64| {
-                format!("about {} rows would fit; ", (2 * bytes / size_of::<T>() as u64).isqrt())
-            };
-            free.map(fits).unwrap_or_default()
-                + "float32 distances need half as much as float64, and clustering the \
-                   observations themselves by one of SciPy's methods needs no matrix"
-        })
+const DISTANCE_MATRIX: &str = "the distance matrix";
+
+fn advise_on_condensed<T>(error: Error) -> Error {
+    error.advising(|free| {
+        let fits = |bytes: u64| {
+            format!("about {} rows would fit; ", (2 * bytes / size_of::<T>() as u64).isqrt())
+        };
+        free.map(fits).unwrap_or_default()
+            + "float32 distances need half as much as float64, and clustering the \
+               observations themselves by one of SciPy's methods needs no matrix"
     })
+}
+
+/// Zeros for the distances among so many `rows`.
+pub(crate) fn allocate_condensed<T: Real>(rows: usize) -> Result<Vec<T>> {
+    memory::zeroed(DISTANCE_MATRIX, pair_count(rows), 1).map_err(advise_on_condensed::<T>)
+}
+
+fn reserve_condensed<T>(rows: usize) -> Result<Vec<T>> {
+    memory::reserved(DISTANCE_MATRIX, pair_count(rows), 1).map_err(advise_on_condensed::<T>)
+}
+
+/// [`pdist`] within a job. A tiny table costs one allocation.
+pub(crate) fn condensed_of<T: Real>(table: Matrix, metric: &Metric, job: Job) -> Result<Vec<T>> {
+    let rows = table.rows();
+    // SAFETY: `store_tables` fills every place.
+    unsafe {
+        filled(reserve_condensed(rows)?, Pairs::Upper, (rows, rows), |places| {
+            store_tables(table, table, metric, places, job)
+        })
+    }
 }
 
 /// The condensed distances among `points`.
 pub(crate) fn condensed(points: &Points, job: Job) -> Result<Vec<f64>> {
-    let mut distances = allocate_condensed(points.len())?;
-    store(points, points, Pairs::Upper, &mut distances, job)?;
-    Ok(distances)
+    let rows = points.len();
+    // SAFETY: `store` fills every place.
+    unsafe {
+        filled(reserve_condensed(rows)?, Pairs::Upper, (rows, rows), |places| {
+            store(points, points, places, job)
+        })
+    }
 }
 
-fn store<T: Real>(
-    first: &Points,
-    second: &Points,
+/// Has `fill` write the distances into the spare capacity of `room`.
+///
+/// # Safety
+/// Unless it fails, `fill` must store every pair.
+unsafe fn filled<T: Real>(
+    mut room: Vec<T>,
     pairs: Pairs,
-    out: &mut [T],
+    (rows, columns): (usize, usize),
+    fill: impl FnOnce(&Places) -> Result<()>,
+) -> Result<Vec<T>> {
+    let len = pairs.count(rows, columns);
+    fill(&Places::new(&mut room.spare_capacity_mut()[..len], pairs, columns))?;
+    // SAFETY: the first `len` cells are those of the pairs, which have all been stored.
+    unsafe { room.set_len(len) };
+    Ok(room)
+}
+
+fn store_tables(
+    first: Matrix,
+    second: Matrix,
+    metric: &Metric,
+    places: &Places,
     job: Job,
 ) -> Result<()> {
-    let out = Scatter::new(out);
-    for_each_tile(first, second, pairs, job, &|tile| {
-        for row in tile.rows.clone() {
-            let (columns, distances) = (tile.columns_of(row), tile.distances(row));
-            let start = match pairs {
-                _ if columns.is_empty() => continue,
-                Pairs::All => row * second.len() + columns.start,
-                Pairs::Upper => pair_index(first.len(), row, columns.start),
-            };
-            // SAFETY: each pair is in one tile, and has its own place in the output.
-            let out = unsafe { out.slice_mut(start..start + columns.len()) };
-            out.iter_mut().zip(distances).for_each(|(to, &from)| *to = T::from_f64(from));
-        }
-        Ok(())
+    if let Some(direct) = Direct::new(first, second, places.pairs, metric) {
+        return direct.store(places, job);
+    }
+    if places.pairs == Pairs::Upper {
+        let points = Points::new(first, metric, job)?;
+        return store(&points, &points, places, job);
+    }
+    let (first, second) = Points::pair(first, second, metric, job)?;
+    store(&first, &second, places, job)
+}
+
+fn store(first: &Points, second: &Points, places: &Places, job: Job) -> Result<()> {
+    let (height, width) = tile_shape(first);
+    // Cheap sums are bound by the cache, and a flat tile stays in its first level.
+    let shape = (if first.kernel.cost() <= 16 { PANEL } else { height }, width);
+    for_each_part(first, second, places.pairs, job, &|rows, columns, scratch| {
+        tiles(rows, columns, places.pairs, shape).try_for_each(|(rows, columns)| {
+            // SAFETY: each pair is in one tile of one part.
+            unsafe { Tile::store((first, rows), (second, columns), places, job.level, scratch) };
+            job.check()
+        })
     })
 }
 
@@ -140,31 +198,67 @@ pub(crate) fn for_each_tile(
     job: Job,
     consume: &(dyn Fn(&Tile) -> Result<()> + Sync),
 ) -> Result<()> {
-    let (rows, columns) = (first.len(), second.len());
-    let total = if pairs == Pairs::Upper { pair_count(rows) } else { rows * columns };
-    let cost = first.kernel.cost() + 8;
+    for_each_part(first, second, pairs, job, &|rows, columns, scratch| {
+        walk_tiles((first, rows), (second, columns), pairs, job, scratch, consume)
+    })
+}
+
+/// Gets some rows, some columns, and its thread's scratch.
+type Part<'a> = dyn Fn(Range<usize>, Range<usize>, &mut Vec<f64>) -> Result<()> + Sync + 'a;
+
+/// Shares out rectangles that cover the `pairs`, and reports the progress.
+fn for_each_part(
+    first: &Points,
+    second: &Points,
+    pairs: Pairs,
+    job: Job,
+    part: &Part,
+) -> Result<()> {
+    let (rows, columns, cost) = (first.len(), second.len(), first.kernel.cost() + 8);
+    let total = pairs.count(rows, columns);
     job.begin("distances", total);
-    // Whole rows of output where they are cheap, so that two threads seldom fault in one page.
-    let span = (16_000_000 / (TILE_ROWS * cost)).next_multiple_of(TILE_ROWS).max(TILE_ROWS);
-    let tasks = blocks(rows, TILE_ROWS).flat_map(|block| {
+    let job = job.sized(total.saturating_mul(cost / 4));
+    // Whole rows of output where they are cheap, so that two threads seldom fault in one page; but
+    // several parts for each thread.
+    let size = (250_000_000 / cost).min((total / (16 * job.threads())).max(500_000 / cost)).max(1);
+    let height = (size.isqrt() + 1).next_power_of_two().clamp(PANEL, TILE_ROWS);
+    let span = (size / height.min(rows.max(1)) + 1).next_multiple_of(height);
+    let parts = blocks(rows, height).flat_map(|block| {
         let start = if pairs == Pairs::Upper { block.start } else { 0 };
         blocks(columns - start, span)
             .map(move |span| (block.clone(), start + span.start..start + span.end))
     });
-    job.sized(total.saturating_mul(cost / 4))
-        .for_each_with(
-            tasks,
-            || Ok(Vec::new()),
-            |scratch, (block, span)| {
-                let mut done = 0;
-                walk_tiles((first, block), (second, span), pairs, job, scratch, |tile| {
-                    done += tile.rows.clone().map(|row| tile.columns_of(row).len()).sum::<usize>();
-                    consume(tile)
-                })?;
-                job.advance(done)
-            },
-        )
-        .map(drop)
+    job.for_each_with(
+        parts,
+        || Ok(Vec::new()),
+        |scratch, (block, span)| {
+            part(block.clone(), span.clone(), scratch)?;
+            job.advance(block.map(|row| pairs.columns_of(row, &span).len()).sum())
+        },
+    )
+    .map(drop)
+}
+
+/// The height and width of a tile. Smaller ones keep a very costly metric interruptible.
+fn tile_shape(points: &Points) -> (usize, usize) {
+    let affordable = 50_000_000 / (points.kernel.cost() + 1);
+    let width = (affordable / TILE_ROWS).clamp(1, TILE_COLUMNS).next_power_of_two();
+    ((affordable / width).clamp(1, TILE_ROWS).next_power_of_two(), width)
+}
+
+/// The rows and columns of the tiles that cover the `pairs` of two ranges, row by row.
+fn tiles(
+    rows: Range<usize>,
+    columns: Range<usize>,
+    pairs: Pairs,
+    (height, width): (usize, usize),
+) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+    let split = |whole: Range<usize>, size| {
+        whole.clone().step_by(size).map(move |start| start..whole.end.min(start + size))
+    };
+    split(rows, height)
+        .flat_map(move |block| split(columns.clone(), width).map(move |span| (block.clone(), span)))
+        .filter(move |(block, span)| !pairs.columns_of(block.start, span).is_empty())
 }
 
 /// Hands the tiles of two ranges to `consume` on this thread. Each row meets its columns in order.
@@ -176,19 +270,9 @@ pub(crate) fn walk_tiles(
     scratch: &mut Vec<f64>,
     mut consume: impl FnMut(&Tile) -> Result<()>,
 ) -> Result<()> {
-    // Smaller tiles keep a very costly metric interruptible.
-    let affordable = 50_000_000 / (first.kernel.cost() + 1);
-    let width = (affordable / TILE_ROWS).clamp(1, TILE_COLUMNS).next_power_of_two();
-    let height = (affordable / width).clamp(1, TILE_ROWS).next_power_of_two();
-    for top in rows.clone().step_by(height) {
-        for left in columns.clone().step_by(width) {
-            let (block, span) =
-                (top..rows.end.min(top + height), left..columns.end.min(left + width));
-            if pairs == Pairs::All || span.end > top + 1 {
-                job.check()?;
-                consume(&Tile::compute((first, block), (second, span), pairs, job.level, scratch))?;
-            }
-        }
+    for (block, span) in tiles(rows, columns, pairs, tile_shape(first)) {
+        job.check()?;
+        consume(&Tile::compute((first, block), (second, span), pairs, job.level, scratch))?;
     }
     Ok(())
 }

@@ -1,22 +1,29 @@
 //! A table prepared for one metric, in the layout that the tile kernel reads.
 
+use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::Arc;
 
-use fearless_simd::dispatch;
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{dispatch, f64x8, i64x8, prelude::*};
 
 use super::Metric;
 use super::kernels::{self, Kernel};
 use crate::job::Job;
-use crate::memory::Aligned;
-use crate::{Matrix, Result};
+use crate::matrix::{widen, with_slice};
+use crate::{Matrix, Real, Result, memory};
 
 /// Points per panel: one cache line holds one feature of a whole panel.
 pub(crate) const PANEL: usize = 8;
-/// The widest strip of points that a tile reads at once. That many padding points follow the last.
-pub(crate) const STRIP: usize = 32;
 
-/// Writes one point's features, with a buffer for its cells, and returns its norm.
-type Preparation<'a> = dyn Fn(usize, &mut Vec<f64>, &mut [f64]) -> f64 + Sync + 'a;
+/// One feature of a panel, on a cache line so that no vector load straddles two.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Line([f64; PANEL]);
+
+/// Writes every line of the panel of some points, with a buffer, and returns their norms.
+type Packing<'a> =
+    dyn Fn(Range<usize>, &mut Vec<f64>, &mut [MaybeUninit<Line>]) -> [f64; PANEL] + Sync + 'a;
 
 /// Prepared rows, in panels of [`PANEL`] points, feature by feature within each panel.
 pub(crate) struct Points {
@@ -26,7 +33,8 @@ pub(crate) struct Points {
     /// Whether any of them is NaN.
     pub has_undefined: bool,
     features: usize,
-    panels: Aligned<f64>,
+    /// The spare lanes of the last panel repeat its last point.
+    lines: Vec<Line>,
 }
 
 impl Points {
@@ -62,49 +70,79 @@ impl Points {
         kernel: Arc<dyn Kernel>,
         job: Job,
     ) -> Result<Self> {
-        let cost = table.columns() + kernel.preparation_cost();
-        Self::build(count, kernel.clone(), cost, job, &|point, cells, features| {
-            cells.resize(table.columns(), 0.0);
-            dispatch!(job.level, _ => table.row(row_of(point)).copy_to(cells));
-            kernel.prepare(cells, features, job.level)
-        })
+        let (columns, features) = (table.columns(), kernel.features());
+        let pack_cells: &Packing = &|points, _, lines| {
+            let starts = lanes_of(points).map(|point| row_of(point) * columns);
+            with_slice!(table.values(), cells => dispatch!(job.level, simd => {
+                transpose::<_, _, true>(simd, cells, starts, lines)
+            }))
+        };
+        let pack_features: &Packing = &|points, buffer, lines| {
+            buffer.resize(buffer.len().max(columns + points.len() * lines.len()), 0.0);
+            let ((cells, prepared), mut norms) = (buffer.split_at_mut(columns), [0.0; PANEL]);
+            for (lane, point) in points.clone().enumerate() {
+                dispatch!(job.level, _ => table.row(row_of(point)).copy_to(cells));
+                let prepared = &mut prepared[lane * features..][..features];
+                norms[lane] = kernel.prepare(cells, prepared, job.level);
+            }
+            let starts = lanes_of(0..points.len()).map(|lane| lane * features);
+            dispatch!(job.level, simd => transpose::<_, _, false>(simd, prepared, starts, lines));
+            norms
+        };
+        let pack = if kernel.copies_rows() && columns > 0 { pack_cells } else { pack_features };
+        // SAFETY: both ways end in `transpose`, which writes every line.
+        unsafe {
+            Self::build(count, kernel.clone(), columns + kernel.preparation_cost(), job, pack)
+        }
     }
 
     /// A copy of the given points, in the given order.
     pub fn select(&self, chosen: &[u32], job: Job) -> Result<Self> {
-        Self::build(chosen.len(), self.kernel.clone(), self.features, job, &|row, _, features| {
-            let point = chosen[row] as usize;
-            features.iter_mut().zip(self.features_of(point)).for_each(|(to, from)| *to = from);
-            self.norms[point]
-        })
+        let pack: &Packing = &|points, _, lines| {
+            let points = lanes_of(points).map(|place| chosen[place] as usize);
+            let panels = points.map(|point| self.panel(point));
+            for (feature, line) in lines.iter_mut().enumerate() {
+                line.write(Line(std::array::from_fn(|lane| {
+                    panels[lane][feature][points[lane] % PANEL]
+                })));
+            }
+            points.map(|point| self.norms[point])
+        };
+        // SAFETY: `pack` writes every line.
+        unsafe { Self::build(chosen.len(), self.kernel.clone(), self.features, job, pack) }
     }
 
-    fn build(
+    /// # Safety
+    /// `pack` must write every line that it is given.
+    unsafe fn build(
         rows: usize,
         kernel: Arc<dyn Kernel>,
         cost_per_row: usize,
         job: Job,
-        prepare: &Preparation,
+        pack: &Packing,
     ) -> Result<Self> {
-        let features = kernel.features().max(1);
-        let padded = rows.next_multiple_of(PANEL) + STRIP;
-        let mut panels = Aligned::zeroed("the prepared table", padded, features)?;
-        let mut norms = vec![0.0; rows];
-        let batch = (50_000 / (cost_per_row + 16) + 1).next_multiple_of(PANEL);
-        let batches = panels.chunks_mut(batch * features).zip(norms.chunks_mut(batch)).enumerate();
+        let (features, panels) = (kernel.features().max(1), rows.div_ceil(PANEL));
+        let mut lines = memory::reserved("the prepared table", panels, features)?;
+        let mut norms = memory::zeroed("the prepared table", rows, 1)?;
+        let batch = 50_000 / (PANEL * (cost_per_row + 4)) + 1;
+        let room = &mut lines.spare_capacity_mut()[..panels * features];
+        let batches = room.chunks_mut(batch * features).zip(norms.chunks_mut(batch * PANEL));
         job.sized(rows.saturating_mul(cost_per_row * 4)).for_each_with(
-            batches,
-            || Ok((Vec::new(), vec![0.0; kernel.features()])),
-            |(cells, prepared), (index, (panels, norms))| {
-                for (offset, norm) in norms.iter_mut().enumerate() {
-                    *norm = prepare(index * batch + offset, cells, prepared);
-                    write_point(panels, features, offset, prepared);
+            batches.enumerate(),
+            || Ok(Vec::new()),
+            |buffer, (index, (lines, norms))| {
+                let panels = lines.chunks_mut(features).zip(norms.chunks_mut(PANEL));
+                for (panel, (lines, norms)) in (index * batch..).zip(panels) {
+                    let packed = pack(panel * PANEL..panel * PANEL + norms.len(), buffer, lines);
+                    norms.copy_from_slice(&packed[..norms.len()]);
                 }
                 Ok(())
             },
         )?;
-        let has_undefined = norms.iter().any(|norm| norm.is_nan());
-        Ok(Self { kernel, norms, has_undefined, features, panels })
+        // SAFETY: every panel has been given to `pack`.
+        unsafe { lines.set_len(panels * features) };
+        let has_undefined = norms.iter().fold(false, |any, norm: &f64| any | norm.is_nan());
+        Ok(Self { kernel, norms, has_undefined, features, lines })
     }
 
     pub fn len(&self) -> usize {
@@ -114,7 +152,12 @@ impl Points {
     /// One line of [`PANEL`] values for each feature of the panel that holds `point`.
     #[inline(always)]
     pub fn panel(&self, point: usize) -> &[[f64; PANEL]] {
-        &self.panels.as_chunks().0[point / PANEL * self.features..][..self.features]
+        &self.panels().lines[point / PANEL * self.features..][..self.features]
+    }
+
+    #[inline(always)]
+    pub(super) fn panels(&self) -> Panels<'_> {
+        Panels { lines: bytemuck::cast_slice(&self.lines), features: self.features }
     }
 
     /// The prepared features of one point. They are a cache line apart, so this is for rare pairs.
@@ -124,8 +167,56 @@ impl Points {
     }
 }
 
+/// All panels, in a form that a hot loop can keep in registers.
+#[derive(Clone, Copy)]
+pub(super) struct Panels<'a> {
+    lines: &'a [[f64; PANEL]],
+    features: usize,
+}
+
+impl<'a> Panels<'a> {
+    /// The `P` lines of each of some `columns`, in the panel that holds `point`.
+    #[inline(always)]
+    pub fn lines<const P: usize>(
+        self,
+        point: usize,
+        columns: &Range<usize>,
+    ) -> &'a [[[f64; PANEL]; P]] {
+        let start = point / PANEL * self.features + columns.start * P;
+        &self.lines[start..].as_chunks().0[..columns.len()]
+    }
+}
+
+/// The point in each lane of a panel.
 #[inline(always)]
-fn write_point(panels: &mut [f64], features: usize, point: usize, values: &[f64]) {
-    let lines = &mut panels.as_chunks_mut::<PANEL>().0[point / PANEL * features..];
-    lines.iter_mut().zip(values).for_each(|(line, &value)| line[point % PANEL] = value);
+fn lanes_of(points: Range<usize>) -> [usize; PANEL] {
+    std::array::from_fn(|lane| (points.start + lane).min(points.end - 1))
+}
+
+/// Fills `lines` from the rows of `cells` that begin at `starts`. If it is to `MEASURE` them, it
+/// returns their largest magnitudes, with NaN on top.
+#[inline(always)]
+fn transpose<S: Simd, T: Real, const MEASURE: bool>(
+    simd: S,
+    cells: &[T],
+    starts: [usize; PANEL],
+    lines: &mut [MaybeUninit<Line>],
+) -> [f64; PANEL] {
+    let mut rows = [cells; PANEL];
+    for (row, start) in rows.iter_mut().zip(starts) {
+        *row = &cells[start..][..lines.len()];
+    }
+    let mut largest = i64x8::splat(simd, 0);
+    for feature in 0..lines.len() {
+        let line = f64x8::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| widen(rows[lane][feature]),
+        );
+        lines[feature].write(Line(line.to_array()));
+        if MEASURE {
+            largest = largest.max(line.abs().bitcast::<i64x8<S>>());
+        }
+    }
+    largest.bitcast::<f64x8<S>>().to_array()
 }

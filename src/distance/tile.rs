@@ -1,10 +1,12 @@
 //! The one vector kernel: a block of sums between two ranges of points, kept in registers.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
-use super::points::{PANEL, Points, STRIP};
+use super::places::Places;
+use super::points::{PANEL, Points};
 
 /// The most rows and columns in one tile. Its sums then stay in the second-level cache.
 pub(crate) const TILE_ROWS: usize = 32;
@@ -13,6 +15,8 @@ pub(crate) const TILE_COLUMNS: usize = 256;
 const DEPTH: usize = 256;
 /// Rows that share each load of the columns' features.
 const QUAD: usize = 4;
+/// The most columns that are summed at once.
+const STRIP: usize = 32;
 
 /// One vector of `f64`, each lane belonging to a different pair of points.
 pub(crate) type Lanes<S> = <S as Simd>::f64s;
@@ -21,6 +25,10 @@ pub(crate) type Lanes<S> = <S as Simd>::f64s;
 ///
 /// A term must not fuse multiplies and adds, or the bits would vary with the instruction set.
 pub(crate) trait Term<const PLANES: usize, const SUMS: usize>: Copy {
+    /// Marks a term of `u - v` alone that keeps the adders busier than the multipliers. Half of its
+    /// gaps are then taken as a fused `u * 1 - v`, which has the same bits.
+    const IS_BOUND_BY_GAPS: bool = false;
+
     fn add<S: Simd>(
         self,
         sums: [Lanes<S>; SUMS],
@@ -38,6 +46,23 @@ pub(crate) enum Pairs {
     Upper,
 }
 
+impl Pairs {
+    /// Those of `columns` that `row` has distances to.
+    #[inline(always)]
+    pub fn columns_of(self, row: usize, columns: &Range<usize>) -> Range<usize> {
+        match self {
+            Self::All => columns.clone(),
+            Self::Upper => (row + 1).clamp(columns.start, columns.end)..columns.end,
+        }
+    }
+}
+
+/// Whether `mul_add` is one instruction, rounded once.
+#[inline(always)]
+pub(crate) fn fuses<S: Simd>() -> bool {
+    Lanes::<S>::LEN >= 4 && cfg!(any(target_arch = "x86", target_arch = "x86_64"))
+}
+
 /// The distances from some rows of `first` to some of `second`, being computed or finished.
 pub(crate) struct Tile<'a> {
     pub first: &'a Points,
@@ -48,6 +73,8 @@ pub(crate) struct Tile<'a> {
     pairs: Pairs,
     /// One plane for each sum. The finished distances replace the first.
     planes: &'a mut Vec<f64>,
+    /// Where the distances are still to be stored, if anywhere.
+    places: Option<&'a Places<'a>>,
 }
 
 impl<'a> Tile<'a> {
@@ -59,22 +86,49 @@ impl<'a> Tile<'a> {
         level: Level,
         scratch: &'a mut Vec<f64>,
     ) -> Self {
-        let mut tile = Self { first, second, rows, columns, level, pairs, planes: scratch };
-        tile.reserve(1);
-        first.kernel.fill(&mut tile);
-        if first.has_undefined || second.has_undefined {
-            tile.repair(|_, u, v| u.is_nan() || v.is_nan(), |_, _| f64::NAN);
-        }
+        let planes = scratch;
+        let mut tile = Self { first, second, rows, columns, level, pairs, planes, places: None };
+        tile.fill();
         tile
+    }
+
+    /// Like [`compute`](Self::compute), into `places`.
+    ///
+    /// # Safety
+    /// No other thread may be storing any of these pairs.
+    pub(super) unsafe fn store(
+        (first, rows): (&'a Points, Range<usize>),
+        (second, columns): (&'a Points, Range<usize>),
+        places: &'a Places<'a>,
+        level: Level,
+        planes: &'a mut Vec<f64>,
+    ) {
+        let (pairs, places) = (places.pairs, Some(places));
+        let mut tile = Self { first, second, rows, columns, level, pairs, planes, places };
+        tile.fill();
+        let Some(places) = tile.places else { return };
+        dispatch!(level, _ => for row in tile.rows.clone() {
+            // SAFETY: the caller has these pairs to itself.
+            unsafe { places.store(row, tile.columns_of(row).start, tile.distances(row)) };
+        });
+    }
+
+    fn fill(&mut self) {
+        self.reserve(1);
+        self.first.kernel.fill(self);
+        if self.has_undefined() {
+            self.repair(|_, u, v| u.is_nan() || v.is_nan(), |_, _| f64::NAN);
+        }
+    }
+
+    fn has_undefined(&self) -> bool {
+        self.first.has_undefined || self.second.has_undefined
     }
 
     /// The columns that `row` has distances to.
     #[inline(always)]
     pub fn columns_of(&self, row: usize) -> Range<usize> {
-        match self.pairs {
-            Pairs::All => self.columns.clone(),
-            Pairs::Upper => (row + 1).clamp(self.columns.start, self.columns.end)..self.columns.end,
-        }
+        self.pairs.columns_of(row, &self.columns)
     }
 
     /// The distances from `row` to its [`columns_of`](Self::columns_of).
@@ -155,10 +209,10 @@ impl<'a> Tile<'a> {
     }
 
     #[inline(always)]
-    fn accumulate_with<S: Simd, const P: usize, const N: usize>(
+    fn accumulate_with<S: Simd, T: Term<P, N>, const P: usize, const N: usize>(
         &mut self,
         simd: S,
-        term: impl Term<P, N>,
+        term: T,
         depth: Range<usize>,
         plane: usize,
         fresh: bool,
@@ -168,71 +222,127 @@ impl<'a> Tile<'a> {
         let registers = if lanes == 8 || cfg!(target_arch = "aarch64") { 32 } else { 16 };
         let wide = (registers / 8 / N.max(P)).max(1);
         let tall = (registers / 2 / (wide * N)).clamp(1, QUAD).next_power_of_two();
+        let strip = wide * lanes;
 
         let ((top, left), stride, plane_len) = (self.origin(), self.stride(), self.plane_len());
-        let base = self.base() + plane * plane_len;
-        let zero = Lanes::<S>::splat(simd, 0.0);
-        for column in (left..self.columns.end).step_by(wide * lanes) {
-            let strip = [0, 1, 2, 3].map(
-                #[inline(always)]
-                |vector| column + vector.min(wide - 1) * lanes,
-            );
-            let (v0, v1) =
-                (lines::<P>(self.second, strip[0], &depth), lines(self.second, strip[1], &depth));
-            let (v2, v3) =
-                (lines(self.second, strip[2], &depth), lines(self.second, strip[3], &depth));
-            let strip_lines = [v0, v1, v2, v3];
-            for row in (top..self.rows.end).step_by(tall) {
-                if self.pairs == Pairs::Upper && row + 1 >= column + wide * lanes {
-                    break;
-                }
-                let corner = base + (row - top) * stride + column - left;
-                let mut sums = [[[zero; N]; 4]; QUAD];
-                if !fresh {
-                    for_each_sum!(tall, wide, N, |i, j, sum| {
-                        let at = corner + sum * plane_len + i * stride + j * lanes;
-                        sums[i][j][sum] =
-                            Lanes::<S>::from_slice(simd, &self.planes[at..at + lanes]);
-                    });
-                }
-                let row_lines = lines::<P>(self.first, row, &depth);
+        let (base, (bottom, right)) = (self.base(), (self.rows.end, self.columns.end));
+        let (first, second, upper) =
+            (self.first.panels(), self.second.panels(), self.pairs == Pairs::Upper);
+        let planes = &mut self.planes[base + plane * plane_len..];
+        // Hidden, or the compiler would turn the fused subtraction back into a plain one.
+        let [zero, one] = [Lanes::<S>::splat(simd, 0.0), Lanes::<S>::splat(simd, black_box(1.0))];
+        // The rows pass over as many strips at a time as fit the first-level cache.
+        let band = (DEPTH * PANEL / (P * depth.len()).max(1) / strip).max(1) * strip;
+        for left_of_band in (left..right).step_by(band) {
+            for row in (top..bottom).step_by(tall) {
+                let row_lines = first.lines::<P>(row, &depth);
                 let row_lane = row % PANEL / tall * tall;
-                for step in 0..depth.len() {
-                    let mut v = [[zero; P]; 4];
-                    for_each_sum!(1, wide, P, |_i, j, plane| {
-                        let lane = strip[j] % PANEL / lanes * lanes;
-                        let line = &strip_lines[j][step][plane];
-                        v[j][plane] = Lanes::<S>::from_slice(simd, &line[lane..lane + lanes]);
-                    });
-                    for_each_sum!(tall, wide, 1, |i, j, _sum| {
-                        let mut u = [zero; P];
-                        for (u, line) in u.iter_mut().zip(&row_lines[step]) {
-                            *u = Lanes::<S>::splat(simd, line[row_lane + i]);
+                let skipped = if upper { (row + 1).saturating_sub(left_of_band) } else { 0 };
+                let mut column = left_of_band + skipped / strip * strip;
+                while column < right.min(left_of_band + band) {
+                    // A strip may reach past the last panel. Those sums are never read.
+                    let mut strip_lines = [second.lines::<P>(column, &depth); 4];
+                    for_each_sum!(1, strip.div_ceil(PANEL), 1, |_i, j, _sum| {
+                        if j > 0 && column + j * PANEL < right {
+                            strip_lines[j] = second.lines(column + j * PANEL, &depth);
                         }
-                        sums[i][j] = term.add::<S>(sums[i][j], depth.start + step, u, v[j]);
                     });
+                    let first_lane = if strip < PANEL { column % PANEL / strip * strip } else { 0 };
+                    let corner = (row - top) * stride + column - left;
+                    let mut sums = [[[zero; N]; 4]; QUAD];
+                    if !fresh {
+                        for_each_sum!(N, tall, 1, |sum, i, _j| {
+                            let kept = &planes[corner + sum * plane_len + i * stride..][..strip];
+                            for_each_sum!(1, wide, 1, |_i, j, _sum| {
+                                sums[i][j][sum] =
+                                    Lanes::<S>::from_slice(simd, &kept[j * lanes..][..lanes]);
+                            });
+                        });
+                    }
+                    for step in 0..depth.len() {
+                        let mut v = [[zero; P]; 4];
+                        for_each_sum!(1, wide, P, |_i, j, plane| {
+                            let lane = first_lane + j * lanes % PANEL;
+                            let line = &strip_lines[j * lanes / PANEL][step][plane];
+                            v[j][plane] = Lanes::<S>::from_slice(simd, &line[lane..lane + lanes]);
+                        });
+                        for_each_sum!(tall, wide, 1, |i, j, _sum| {
+                            let (mut u, mut v) = ([zero; P], v[j]);
+                            for (u, line) in u.iter_mut().zip(&row_lines[step]) {
+                                *u = Lanes::<S>::splat(simd, line[row_lane + i]);
+                            }
+                            if T::IS_BOUND_BY_GAPS && fuses::<S>() && j % 2 == 1 {
+                                (u[0], v[0]) = (u[0].mul_sub(one, v[0]), zero);
+                            }
+                            sums[i][j] = term.add::<S>(sums[i][j], depth.start + step, u, v);
+                        });
+                    }
+                    for_each_sum!(N, tall, 1, |sum, i, _j| {
+                        let kept = &mut planes[corner + sum * plane_len + i * stride..][..strip];
+                        for_each_sum!(1, wide, 1, |_i, j, _sum| {
+                            sums[i][j][sum].store_slice(&mut kept[j * lanes..][..lanes]);
+                        });
+                    });
+                    column += strip;
                 }
-                for_each_sum!(tall, wide, N, |i, j, sum| {
-                    let at = corner + sum * plane_len + i * stride + j * lanes;
-                    sums[i][j][sum].store_slice(&mut self.planes[at..at + lanes]);
-                });
             }
         }
     }
 
-    /// Turns each pair's sums and its two points' norms into its distance. The loop vectorises.
-    pub fn finish<const N: usize>(&mut self, distance: impl Fn([f64; N], f64, f64) -> f64) {
+    /// Turns each pair's sums and its two points' norms into its distance.
+    ///
+    /// The loop vectorises if `distance` captures by value.
+    pub fn finish<const N: usize>(&mut self, distance: impl Fn([f64; N], f64, f64) -> f64 + Copy) {
         let plane_len = self.plane_len();
         dispatch!(self.level, _ => for row in self.rows.clone() {
-            let span = self.span(row);
-            let (head, tail) = self.planes.split_at_mut(span.end);
-            let mut others: [&[f64]; N] = [&[]; N];
-            for (plane, other) in others.iter_mut().enumerate().skip(1) {
-                *other = &tail[plane * plane_len - span.len()..][..span.len()];
+            let (span, u, distance) = (self.span(row), self.first.norms[row], distance);
+            let (norms, len) = (&self.norms_of(row)[..span.len()], span.len());
+            let (values, later) = self.planes[span.start..].split_at_mut(len);
+            let mut planes = [norms; N];
+            for_each_sum!(1, 1, N - 1, |_i, _j, plane| {
+                planes[plane + 1] = &later[(plane + 1) * plane_len - len..][..len];
+            });
+            for column in 0..len {
+                let mut sums = [values[column]; N];
+                for_each_sum!(1, 1, N - 1, |_i, _j, plane| { sums[plane + 1] = planes[plane + 1][column] });
+                values[column] = distance(sums, u, norms[column]);
             }
-            let norms = &self.second.norms[self.columns.end - span.len()..self.columns.end];
-            finish_row(&mut head[span], others, self.first.norms[row], norms, &distance);
         });
+    }
+
+    /// Like [`finish`](Self::finish), as a kernel's very last step. It writes straight to the
+    /// output if there is one, so that roots and divisions overlap the waits for memory.
+    pub fn conclude<const N: usize>(
+        &mut self,
+        distance: impl Fn([f64; N], f64, f64) -> f64 + Copy,
+    ) {
+        let output = self.places.and_then(|places| Some((places, places.doubles()?)));
+        let Some((places, cells)) = output.filter(|_| !self.has_undefined()) else {
+            return self.finish(distance);
+        };
+        let plane_len = self.plane_len();
+        dispatch!(self.level, _ => for row in self.rows.clone() {
+            let (span, u, distance) = (self.span(row), self.first.norms[row], distance);
+            let (norms, len) = (&self.norms_of(row)[..span.len()], span.len());
+            let mut planes = [norms; N];
+            for_each_sum!(1, 1, N, |_i, _j, plane| {
+                planes[plane] = &self.planes[span.start + plane * plane_len..][..len];
+            });
+            let place = places.span(row, self.columns_of(row).start, len);
+            // SAFETY: only `store` sets `places`, and its caller has these pairs to itself.
+            let out = unsafe { &mut cells.slice_mut(place)[..len] };
+            for column in 0..len {
+                let mut sums = [0.0; N];
+                for_each_sum!(1, 1, N, |_i, _j, plane| { sums[plane] = planes[plane][column] });
+                out[column].write(distance(sums, u, norms[column]));
+            }
+        });
+        self.places = None;
+    }
+
+    #[inline(always)]
+    fn norms_of(&self, row: usize) -> &'a [f64] {
+        &self.second.norms[self.columns_of(row)]
     }
 
     /// Recomputes, one by one, the pairs whose distance and norms are `suspect`.
@@ -271,32 +381,6 @@ macro_rules! for_each_sum {
     };
 }
 use for_each_sum;
-
-#[inline(always)]
-fn lines<'a, const P: usize>(
-    points: &'a Points,
-    point: usize,
-    depth: &Range<usize>,
-) -> &'a [[[f64; PANEL]; P]] {
-    &points.panel(point).as_chunks().0[depth.start..][..depth.len()]
-}
-
-#[inline(always)]
-fn finish_row<const N: usize>(
-    values: &mut [f64],
-    others: [&[f64]; N],
-    norm: f64,
-    norms: &[f64],
-    distance: &impl Fn([f64; N], f64, f64) -> f64,
-) {
-    for (column, (value, &other_norm)) in values.iter_mut().zip(norms).enumerate() {
-        let mut sums = [*value; N];
-        for plane in 1..N {
-            sums[plane] = others[plane][column];
-        }
-        *value = distance(sums, norm, other_norm);
-    }
-}
 
 /// Copies the even cells, then the odd ones, then an unpaired last one, for [`Tile::sum_halves`].
 #[inline(always)]

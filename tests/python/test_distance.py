@@ -68,7 +68,7 @@ def test_weights(metric):
         assert_close(pdist(X, metric, w=w), scipy_distance.pdist(X, metric, w=w))
 
 
-@pytest.mark.parametrize("p", [-1, 0, 0.3, 1, 1.5, 2, 3, 7, 40.5, np.inf])
+@pytest.mark.parametrize("p", [-1, 0, 0.3, 0.5, 1, 1.5, 1.7, 2, 2.5, 3, 7, 40.5, np.inf])
 def test_minkowski(p, simd_level):
     for X in [make("heavy-tails", 50, 9), make("integers", 50, 4)]:
         for w in [None, np.arange(1.0, X.shape[1] + 1)]:
@@ -177,6 +177,29 @@ def test_huge_and_tiny(scale):
         assert_close(pdist(X * scale, metric), pdist(X, metric))
     assert_allclose(pdist(X * scale, "seuclidean", V=np.ones(3)), pdist(X) * scale, rtol=1e-12)
     assert_allclose(pdist(X * scale, "mahalanobis", VI=np.eye(3)), pdist(X) * scale, rtol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock", "chebyshev"])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_few_pairs_get_the_bits_of_many(metric, dtype, simd_level):
+    X = make("noise", 150, 5)
+    X[:9] *= np.array([1, 1e160, 1e-170, 1e-170, 1e300, 1e-310, 0, 0, 1])[:, None]
+    X[9:13, 2] = np.nan, np.inf, np.inf, -np.inf
+    X = X.astype(dtype)
+    square = cdist(X, X, metric)
+    assert_array_equal(pdist(X[:14], metric), square[np.triu_indices(14, 1)])
+    for rows in [slice(0, 1), slice(2, 5), slice(7, 11)]:
+        assert_array_equal(cdist(X[rows], X, metric), square[rows])
+        assert_array_equal(cdist(X, X[rows], metric), square[:, rows])
+
+
+def test_seuclidean_divides_exactly(simd_level):
+    # One column, so that no sum hides a quotient's last bit.
+    rng = np.random.default_rng(0)
+    for variance in [*rng.random(30), np.nextafter(2, 0), np.nextafter(1, 2), 3, 1e-300]:
+        X = rng.normal(size=(300, 1))
+        expected = scipy_distance.pdist(X, "seuclidean", V=[variance])
+        assert_array_equal(pdist(X, "seuclidean", V=[variance]), expected)
 
 
 def test_singular_covariance_names_the_column():

@@ -63,7 +63,7 @@ impl Kernel for Angle {
 
     fn fill(&self, tile: &mut Tile) {
         tile.sum_halves(Product, self.columns.count);
-        tile.finish(|[even, odd], u, v| 1.0 - ((even + odd) / (u * v)).clamp(-1.0, 1.0));
+        tile.conclude(|[even, odd], u, v| 1.0 - ((even + odd) / (u * v)).clamp(-1.0, 1.0));
     }
 }
 

@@ -73,12 +73,12 @@ pub(crate) fn from_counts(metric: &Metric, [both, u, v, neither]: [f64; 4], all:
 
 impl Counts {
     /// Finishes with `distance` of the counts: both, only the first, only the second, neither.
-    fn finish(&self, tile: &mut Tile, distance: impl Fn([f64; 4]) -> f64) {
+    fn finish(&self, tile: &mut Tile, distance: impl Fn([f64; 4]) -> f64 + Copy) {
         if self.columns.weights.is_some() {
-            return tile.finish(|counts, _, _| distance(counts));
+            return tile.finish(move |counts, _, _| distance(counts));
         }
         let columns = self.columns.count as f64;
-        tile.finish(|[both], u, v| {
+        tile.conclude(move |[both], u, v| {
             let both = count(both);
             distance([both, u - both, v - both, columns - u - v + both])
         });
@@ -91,7 +91,7 @@ impl Kernel for Counts {
     }
 
     fn cost(&self) -> usize {
-        4 * self.features()
+        if self.columns.weights.is_some() { 8 * self.features() } else { 3 * self.features() }
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
@@ -120,7 +120,7 @@ impl Kernel for Counts {
         macro_rules! finish_as {
             ($($name:ident),*) => {
                 match self.metric {
-                    $(Metric::$name => self.finish(tile, |counts| from_counts(&Metric::$name, counts, all)),)*
+                    $(Metric::$name => self.finish(tile, move |counts| from_counts(&Metric::$name, counts, all)),)*
                     _ => unreachable!("{} is not a counting metric", self.metric.name()),
                 }
             };
@@ -138,11 +138,15 @@ impl Kernel for RawValues {
         copy_row(cells, features, level)
     }
 
+    fn copies_rows(&self) -> bool {
+        true
+    }
+
     fn fill(&self, tile: &mut Tile) {
         if self.metric == Metric::Hamming {
             let all = self.columns.total_weight();
             self.columns.sum(tile, Unequal);
-            return tile.finish(|[differ], _, _| differ / all);
+            return tile.conclude(move |[differ], _, _| differ / all);
         }
         match &self.columns.weights {
             None => tile.sum(FuzzyDice, self.columns.count),

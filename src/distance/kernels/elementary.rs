@@ -24,6 +24,13 @@ pub(crate) fn count(bits: f64) -> f64 {
     f64::from_bits(bits.to_bits() | TWO_TO_52.to_bits()) - TWO_TO_52
 }
 
+/// `Σ x^k numerator / denominators[k]`. Series are put together from these (Estrin's scheme), since
+/// in Horner's every step waits for the last.
+#[inline(always)]
+fn quadratic<S: Simd>(x: Lanes<S>, numerator: f64, [a, b, c]: [f64; 3]) -> Lanes<S> {
+    (x * (numerator / b) + numerator / a) + (x * x) * (numerator / c)
+}
+
 /// The natural logarithm of normal, positive numbers. Zero gives about -709.
 #[inline(always)]
 pub(super) fn ln<S: Simd>(x: Lanes<S>) -> Lanes<S> {
@@ -34,11 +41,11 @@ pub(super) fn ln<S: Simd>(x: Lanes<S>) -> Lanes<S> {
     let fraction = shifted & ((1 << MANTISSA_BITS) - 1);
     let mantissa = (fraction + FRAC_1_SQRT_2.to_bits()).bitcast::<Lanes<S>>();
     let s = (mantissa - 1.0) / (mantissa + 1.0);
-    let mut series = Lanes::<S>::splat(x.token(), 2.0 / 19.0);
-    for odd in [17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
-        series = series * (s * s) + 2.0 / odd;
-    }
-    exponent * LN_2 + s * series
+    let (t, t3) = (s * s, (s * s) * (s * s) * (s * s));
+    let low =
+        quadratic::<S>(t, 2.0, [3.0, 5.0, 7.0]) + t3 * quadratic::<S>(t, 2.0, [9.0, 11.0, 13.0]);
+    let series = low + (t3 * t3) * quadratic::<S>(t, 2.0, [15.0, 17.0, 19.0]);
+    exponent * LN_2 + ((s + s) + (s * t) * series)
 }
 
 /// `x^p` for finite, non-negative `x` and positive `p`. It saturates near 1e±307.
@@ -48,23 +55,12 @@ pub(super) fn pow<S: Simd>(x: Lanes<S>, p: f64) -> Lanes<S> {
     let doublings = (ln::<S>(x) * (p / LN_2)).max(-1020.0).min(1020.0);
     let rounded = doublings + ROUNDER;
     let rest = (doublings - (rounded - ROUNDER)) * LN_2;
-    let mut series = Lanes::<S>::splat(x.token(), 1.0 / 479_001_600.0);
-    for factorial in [
-        39_916_800.0,
-        3_628_800.0,
-        362_880.0,
-        40_320.0,
-        5_040.0,
-        720.0,
-        120.0,
-        24.0,
-        6.0,
-        2.0,
-        1.0,
-        1.0,
-    ] {
-        series = series * rest + 1.0 / factorial;
-    }
+    let cube = rest * rest * rest;
+    let low = quadratic::<S>(rest, 1.0, [1.0, 2.0, 6.0])
+        + cube * quadratic::<S>(rest, 1.0, [24.0, 120.0, 720.0]);
+    let high = quadratic::<S>(rest, 1.0, [5_040.0, 40_320.0, 362_880.0])
+        + cube * quadratic::<S>(rest, 1.0, [3_628_800.0, 39_916_800.0, 479_001_600.0]);
+    let series = (low + (cube * cube) * high) * rest + 1.0;
     let scale = (rounded.bitcast::<S::u64s>() + EXPONENT_BIAS) << MANTISSA_BITS;
     x.simd_eq(0.0).select(x, series * scale.bitcast::<Lanes<S>>())
 }

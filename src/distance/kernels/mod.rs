@@ -10,7 +10,7 @@ mod whitened;
 
 use std::sync::Arc;
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level, dispatch, f64x8, prelude::*};
 
 pub(crate) use self::angle::rank;
 pub(crate) use self::elementary::unit_scale;
@@ -28,6 +28,11 @@ pub(crate) trait Kernel: Send + Sync {
     /// Writes the features of the row `cells`, which it may overwrite, and returns its *norm*: one
     /// number for [`Tile::finish`]. A NaN makes every distance from the row NaN.
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64;
+
+    /// Whether [`prepare`](Self::prepare) is [`copy_row`], which a whole panel does more quickly.
+    fn copies_rows(&self) -> bool {
+        false
+    }
 
     /// Computes the tile's distances.
     fn fill(&self, tile: &mut Tile);
@@ -124,25 +129,31 @@ impl<T: Term<1, N>, const N: usize> Term<1, N> for Weighted<'_, T> {
     }
 }
 
-/// Declares a [`Term`] that has no arguments: `term!(Name, |[sums], [u], [v]| new_sums)`.
+/// Declares a [`Term`] with no arguments: `term!(Name<PLANES, SUMS>, |[sums], [u], [v]| new_sums)`.
+/// For a type that has some: `term!(impl<PLANES, SUMS> for Type, |self, column, [sums], ...| ...)`.
 macro_rules! term {
-    ($(#[$doc:meta])* $name:ident<$planes:literal, $count:literal>, |$sums:pat_param, $u:pat_param, $v:pat_param| $body:expr) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy)]
-        pub(crate) struct $name;
+    (impl<$planes:literal, $count:literal> for $type:ty, $($flag:ident,)? |$this:ident, $column:pat_param, $sums:pat_param, $u:pat_param, $v:pat_param| $body:expr) => {
+        impl Term<$planes, $count> for $type {
+            $(const $flag: bool = true;)?
 
-        impl Term<$planes, $count> for $name {
             #[inline(always)]
             fn add<S: Simd>(
-                self,
+                $this,
                 $sums: [Lanes<S>; $count],
-                _: usize,
+                $column: usize,
                 $u: [Lanes<S>; $planes],
                 $v: [Lanes<S>; $planes],
             ) -> [Lanes<S>; $count] {
                 $body
             }
         }
+    };
+    ($(#[$doc:meta])* $name:ident<$planes:literal, $count:literal>, $($flag:ident,)? |$sums:pat_param, $u:pat_param, $v:pat_param| $body:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub(crate) struct $name;
+
+        term!(impl<$planes, $count> for $name, $($flag,)? |self, _, $sums, $u, $v| $body);
     };
 }
 pub(crate) use term;
@@ -178,32 +189,49 @@ impl Extent {
     }
 
     pub fn of<'a>(slices: impl IntoIterator<Item = Values<'a>>, job: Job) -> Result<Self> {
+        const BLOCK: usize = 1 << 16;
         let mut whole = Self { smallest: f64::INFINITY, largest: 0.0, binary: true };
         for values in slices {
-            let parts = job.sized(values.len()).map(blocks(values.len(), 1 << 16), |block| {
-                Ok(with_slice!(values.slice(block), cells => dispatch!(job.level, _ => Self::of_cells(cells))))
-            })?;
-            for part in parts {
-                whole.smallest = whole.smallest.min(part.smallest);
-                whole.largest = whole.largest.max(part.largest);
-                whole.binary &= part.binary;
-            }
+            let of_block = |block| with_slice!(values.slice(block), cells => dispatch!(job.level, simd => Self::of_cells(simd, cells)));
+            whole = match values.len() {
+                len @ ..=BLOCK => whole.with(of_block(0..len)),
+                len => {
+                    let parts =
+                        job.sized(len).map(blocks(len, BLOCK), |block| Ok(of_block(block)))?;
+                    parts.into_iter().fold(whole, Self::with)
+                }
+            };
         }
         Ok(whole)
     }
 
-    #[inline(always)]
-    fn of_cells(cells: &[impl crate::Real]) -> Self {
-        let infinity = f64::INFINITY.to_bits() as i64;
-        let (mut smallest, mut largest, mut other) = (infinity, 0, 0u64);
-        for &cell in cells {
-            let cell = widen(cell);
-            let bits = if cell.is_nan() { 0 } else { cell.abs().to_bits() as i64 };
-            smallest = smallest.min(if bits == 0 { infinity } else { bits });
-            largest = largest.max(bits);
-            other |= u64::from((cell != 0.0) & (cell != 1.0));
+    fn with(self, other: Self) -> Self {
+        Self {
+            smallest: self.smallest.min(other.smallest),
+            largest: self.largest.max(other.largest),
+            binary: self.binary & other.binary,
         }
-        let [smallest, largest] = [smallest, largest].map(|bits| f64::from_bits(bits as u64));
-        Self { smallest, largest, binary: other == 0 }
+    }
+
+    #[inline(always)]
+    fn of_cells<S: Simd, T: crate::Real>(simd: S, cells: &[T]) -> Self {
+        let (zero, infinity) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, f64::INFINITY));
+        let (mut smallest, mut largest, mut binary) = (infinity, zero, zero.simd_eq(zero));
+        let ((octets, rest), mut last) = (cells.as_chunks::<8>(), [T::zeroed(); 8]);
+        last[..rest.len()].copy_from_slice(rest);
+        for part in [octets, &[last]] {
+            for octet in part {
+                let cells = f64x8::from_fn(simd, |lane| widen(octet[lane]));
+                let counts = cells.abs().simd_gt(zero);
+                smallest = smallest.min(counts.select(cells.abs(), infinity));
+                largest = largest.max(counts.select(cells.abs(), zero));
+                binary &= cells.simd_eq(0.0) | cells.simd_eq(1.0);
+            }
+        }
+        Self {
+            smallest: smallest.reduce_min(),
+            largest: largest.reduce_max(),
+            binary: binary.all_true(),
+        }
     }
 }

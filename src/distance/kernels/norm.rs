@@ -9,7 +9,7 @@ use crate::distance::tile::{Lanes, Term, Tile};
 /// A sum outside this range may have lost terms to overflow or underflow.
 pub(crate) const SAFE_SUMS: std::ops::Range<f64> = 1e-280..1e300;
 
-pub(super) struct Norm {
+pub(crate) struct Norm {
     p: f64,
     r: f64,
     columns: Columns,
@@ -17,67 +17,46 @@ pub(super) struct Norm {
     extreme: bool,
 }
 
-term!(SquaredGap<1, 1>, |[sum], [u], [v]| [sum + (u - v) * (u - v)]);
-term!(Gap<1, 1>, |[sum], [u], [v]| [sum + (u - v).abs()]);
-term!(LargestGap<1, 1>, |[largest], [u], [v]| [largest.max((u - v).abs())]);
+term!(SquaredGap<1, 1>, IS_BOUND_BY_GAPS, |[sum], [u], [v]| [sum + (u - v) * (u - v)]);
+term!(Gap<1, 1>, IS_BOUND_BY_GAPS, |[sum], [u], [v]| [sum + (u - v).abs()]);
+term!(LargestGap<1, 1>, IS_BOUND_BY_GAPS, |[largest], [u], [v]| [largest.max((u - v).abs())]);
 
 /// SciPy's order of operations for weighted sqeuclidean, which is not that for weighted Euclidean.
 #[derive(Clone, Copy)]
 struct WeightedSquaredGap<'a>(&'a [f64]);
 
-impl Term<1, 1> for WeightedSquaredGap<'_> {
-    #[inline(always)]
-    fn add<S: Simd>(
-        self,
-        [sum]: [Lanes<S>; 1],
-        column: usize,
-        [u]: [Lanes<S>; 1],
-        [v]: [Lanes<S>; 1],
-    ) -> [Lanes<S>; 1] {
-        [sum + (u - v) * self.0[column] * (u - v)]
-    }
-}
+term!(impl<1, 1> for WeightedSquaredGap<'_>, |self, column, [sum], [u], [v]| {
+    [sum + (u - v) * self.0[column] * (u - v)]
+});
 
 #[derive(Clone, Copy)]
 pub(crate) struct GapToThe(pub f64);
 
-impl Term<1, 1> for GapToThe {
-    #[inline(always)]
-    fn add<S: Simd>(
-        self,
-        [sum]: [Lanes<S>; 1],
-        _: usize,
-        [u]: [Lanes<S>; 1],
-        [v]: [Lanes<S>; 1],
-    ) -> [Lanes<S>; 1] {
-        [sum + pow::<S>((u - v).abs(), self.0)]
-    }
-}
+term!(impl<1, 1> for GapToThe, |self, _, [sum], [u], [v]| [sum + pow::<S>((u - v).abs(), self.0)]);
 
-/// A whole power by multiplication: quicker, and exact on small integers, whose ties then survive.
+/// A power of 0.5, 1.5, 2.5 and so on, or a whole one from 3, by multiplication: quicker, and exact
+/// on small integers, whose ties then survive.
 #[derive(Clone, Copy)]
-pub(crate) struct GapToTheWhole(pub u32);
+pub(crate) struct GapToTheHalves(u32);
 
-impl Term<1, 1> for GapToTheWhole {
-    #[inline(always)]
-    fn add<S: Simd>(
-        self,
-        [sum]: [Lanes<S>; 1],
-        _: usize,
-        [u]: [Lanes<S>; 1],
-        [v]: [Lanes<S>; 1],
-    ) -> [Lanes<S>; 1] {
-        let gap = (u - v).abs();
-        let mut power = gap * gap * gap;
-        for _ in 3..self.0 {
-            power *= gap;
-        }
-        [sum + power]
+impl GapToTheHalves {
+    pub fn new(p: f64) -> Option<Self> {
+        let halves = (2.0 * p) as u32;
+        (f64::from(halves) == 2.0 * p && matches!(halves, 1 | 3 | 5..=24)).then_some(Self(halves))
     }
 }
+
+term!(impl<1, 1> for GapToTheHalves, |self, _, [sum], [u], [v]| {
+    let gap = (u - v).abs();
+    let (mut power, done) = if self.0 % 2 == 1 { (gap.sqrt(), 0) } else { (gap * gap * gap, 3) };
+    for _ in done..self.0 / 2 {
+        power *= gap;
+    }
+    [sum + power]
+});
 
 impl Norm {
-    pub fn new(p: f64, r: f64, columns: Columns, extent: Extent) -> Self {
+    pub(super) fn new(p: f64, r: f64, columns: Columns, extent: Extent) -> Self {
         let weights =
             || (0..columns.count).map(|column| columns.weight(column)).filter(|&w| w > 0.0);
         let least_gap = extent.smallest.min(1.0) * f64::EPSILON;
@@ -87,8 +66,13 @@ impl Norm {
         Self { p, r, columns, extreme }
     }
 
+    /// For any cells.
+    pub fn unweighted(p: f64, r: f64, columns: usize) -> Self {
+        Self { p, r, columns: Columns { count: columns, weights: None }, extreme: true }
+    }
+
     /// The distance by way of gaps scaled to at most 1, which can neither overflow nor all vanish.
-    fn careful(
+    pub fn careful(
         &self,
         u: impl Iterator<Item = f64> + Clone,
         v: impl Iterator<Item = f64> + Clone,
@@ -131,6 +115,10 @@ impl Kernel for Norm {
         copy_row(cells, features, level)
     }
 
+    fn copies_rows(&self) -> bool {
+        self.p != f64::INFINITY || self.columns.weights.is_none()
+    }
+
     fn fill(&self, tile: &mut Tile) {
         let (first, second, &Self { p, r, .. }) = (tile.first, tile.second, self);
         let careful =
@@ -148,8 +136,10 @@ impl Kernel for Norm {
             (2.0, 1.0, Some(weights)) => tile.sum(WeightedSquaredGap(weights), weights.len()),
             (2.0, ..) => self.columns.sum(tile, SquaredGap),
             (1.0, ..) => self.columns.sum(tile, Gap),
-            (3.0..=12.0, ..) if p.fract() == 0.0 => self.columns.sum(tile, GapToTheWhole(p as u32)),
-            _ => self.columns.sum(tile, GapToThe(p)),
+            _ => match GapToTheHalves::new(p) {
+                Some(term) => self.columns.sum(tile, term),
+                None => self.columns.sum(tile, GapToThe(p)),
+            },
         }
         if self.extreme {
             // `pow` gives a finite value for an infinite gap, so the norms are asked as well.
@@ -158,7 +148,8 @@ impl Kernel for Norm {
         }
         match r {
             1.0 => {}
-            2.0 => tile.finish(|[sum], _, _| sum.sqrt()),
+            2.0 if self.extreme => tile.finish(|[sum], _, _| sum.sqrt()),
+            2.0 => tile.conclude(|[sum], _, _| sum.sqrt()),
             _ => tile.finish(|[sum], _, _| sum.powf(1.0 / r)),
         }
         if self.extreme {

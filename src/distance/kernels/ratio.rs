@@ -47,12 +47,16 @@ impl Kernel for Ratio {
         copy_row(cells, features, level)
     }
 
+    fn copies_rows(&self) -> bool {
+        self.scale == 1.0
+    }
+
     fn fill(&self, tile: &mut Tile) {
         match self.form {
             Form::Canberra => self.columns.sum(tile, RelativeGap),
             Form::BrayCurtis => {
                 self.columns.sum(tile, GapAndTotal);
-                tile.finish(|[gap, total], _, _| gap / total);
+                tile.conclude(|[gap, total], _, _| gap / total);
             }
         }
     }

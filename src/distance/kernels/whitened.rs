@@ -3,8 +3,8 @@
 use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::norm::SAFE_SUMS;
-use super::{Kernel, largest_magnitude, term, unit_scale};
-use crate::distance::tile::{Lanes, Term, Tile, deal};
+use super::{Extent, Kernel, largest_magnitude, term, unit_scale};
+use crate::distance::tile::{Lanes, Term, Tile, deal, fuses};
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::{Error, Matrix, Result, memory};
@@ -133,23 +133,30 @@ pub(super) struct Standardised {
     scales: Vec<f64>,
     /// Of the scaled columns, in the order of the features.
     variances: Vec<f64>,
+    /// The same with their reciprocals, unless a number is extreme.
+    divisors: Option<Vec<[f64; 2]>>,
 }
 
 #[derive(Clone, Copy)]
 struct SquaredGapOver<'a>(&'a [f64]);
 
-impl Term<1, 1> for SquaredGapOver<'_> {
-    #[inline(always)]
-    fn add<S: Simd>(
-        self,
-        [sum]: [Lanes<S>; 1],
-        column: usize,
-        [u]: [Lanes<S>; 1],
-        [v]: [Lanes<S>; 1],
-    ) -> [Lanes<S>; 1] {
-        [sum + (u - v) * (u - v) / self.0[column]]
-    }
-}
+term!(impl<1, 1> for SquaredGapOver<'_>, |self, column, [sum], [u], [v]| {
+    [sum + (u - v) * (u - v) / self.0[column]]
+});
+
+/// [`SquaredGapOver`] each divisor, given with its reciprocal, for numbers of ordinary size.
+///
+/// One fused correction makes the product the correctly rounded quotient (Brisebarre, Muller and
+/// Raina, 2004), in under half the time of a division.
+#[derive(Clone, Copy)]
+struct SquaredGapOverKnown<'a>(&'a [[f64; 2]]);
+
+term!(impl<1, 1> for SquaredGapOverKnown<'_>, |self, column, [sum], [u], [v]| {
+    let (square, [divisor, reciprocal]) = ((u - v) * (u - v), self.0[column]);
+    let rough = square * reciprocal;
+    let corrected = rough.mul_add(-divisor, square).mul_add(reciprocal, rough);
+    [sum + if fuses::<S>() { corrected } else { square / divisor }]
+});
 
 impl Standardised {
     pub fn new(given: Option<&[f64]>, tables: &[Matrix], job: Job) -> Result<Self> {
@@ -172,7 +179,18 @@ impl Standardised {
         };
         let mut dealt = variances.clone();
         deal(&variances, &mut dealt);
-        Ok(Self { scales, variances: dealt })
+        let extent = Extent::of_tables(tables, job)?;
+        let ordinary = |(scale, variance): (&f64, &f64)| {
+            extent.smallest * scale > 1e-80
+                && extent.largest * scale < 1e80
+                && (1e-40..1e40).contains(variance)
+        };
+        let divisors = scales
+            .iter()
+            .zip(&variances)
+            .all(ordinary)
+            .then(|| dealt.iter().map(|&variance| [variance, 1.0 / variance]).collect());
+        Ok(Self { scales, variances: dealt, divisors })
     }
 }
 
@@ -193,6 +211,10 @@ impl Kernel for Standardised {
 
     fn fill(&self, tile: &mut Tile) {
         let (first, second) = (tile.first, tile.second);
+        if let Some(divisors) = &self.divisors {
+            tile.sum_halves(SquaredGapOverKnown(divisors), self.features());
+            return tile.conclude(|[even, odd], _, _| (even + odd).sqrt());
+        }
         tile.sum_halves(SquaredGapOver(&self.variances), self.features());
         tile.finish(|[even, odd], _, _| (even + odd).sqrt());
         // Rows of ordinary size that are this close are equal.

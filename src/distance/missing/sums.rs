@@ -6,7 +6,7 @@ use super::Shared;
 use crate::distance::Metric;
 use crate::distance::kernels::binary::{Unequal, from_counts};
 use crate::distance::kernels::norm::{
-    Gap, GapToThe, GapToTheWhole, LargestGap, SAFE_SUMS, SquaredGap,
+    Gap, GapToThe, GapToTheHalves, LargestGap, SAFE_SUMS, SquaredGap,
 };
 use crate::distance::kernels::ratio::{GapAndTotal, RelativeGap};
 use crate::distance::kernels::{Extent, Kernel, term};
@@ -79,11 +79,13 @@ impl Sums {
         match p {
             2.0 => self.sum::<1, 2>(tile, SquaredGap),
             1.0 => self.sum::<1, 2>(tile, Gap),
-            3.0..=12.0 if p.fract() == 0.0 => self.sum::<1, 2>(tile, GapToTheWhole(p as u32)),
-            _ => self.sum::<1, 2>(tile, GapToThe(p)),
+            _ => match GapToTheHalves::new(p) {
+                Some(term) => self.sum::<1, 2>(tile, term),
+                None => self.sum::<1, 2>(tile, GapToThe(p)),
+            },
         }
         let (all, extreme) = (self.shared.total_weight, self.extreme);
-        tile.finish(|[sum, shared], _, _| {
+        tile.finish(move |[sum, shared], _, _| {
             if extreme && !SAFE_SUMS.contains(&sum) { f64::NAN } else { sum / (shared / all) }
         });
         match r {
@@ -128,7 +130,7 @@ impl Kernel for Sums {
             (_, Some((p, r))) if p > 0.0 => self.fill_norm(tile, p, r),
             (Metric::Canberra, _) if !self.extreme => {
                 self.sum::<1, 2>(tile, RelativeGap);
-                tile.finish(|[sum, shared], _, _| sum / (shared / all));
+                tile.finish(move |[sum, shared], _, _| sum / (shared / all));
             }
             (Metric::BrayCurtis, _) if !self.extreme => {
                 self.sum::<2, 3>(tile, GapAndTotal);

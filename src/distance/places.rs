@@ -1,0 +1,80 @@
+//! Where in the output of `pdist` or `cdist` each pair's distance goes.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use super::condensed::{pair_count, pair_index};
+use super::tile::Pairs;
+use crate::Real;
+use crate::job::Scatter;
+
+/// An output that all threads write. It need not be cleared first, which would take a serial pass.
+pub(super) struct Places<'a> {
+    cells: Cells<'a>,
+    pub pairs: Pairs,
+    columns: usize,
+}
+
+enum Cells<'a> {
+    F32(Scatter<'a, MaybeUninit<f32>>),
+    F64(Scatter<'a, MaybeUninit<f64>>),
+}
+
+impl Pairs {
+    pub fn count(self, rows: usize, columns: usize) -> usize {
+        if self == Self::Upper { pair_count(rows) } else { rows.saturating_mul(columns) }
+    }
+}
+
+impl<'a> Places<'a> {
+    /// `out` has one cell for each of the `pairs` of some rows with so many `columns`.
+    pub fn new<T: Real>(out: &'a mut [MaybeUninit<T>], pairs: Pairs, columns: usize) -> Self {
+        let out = std::ptr::from_mut(out);
+        // SAFETY: `Real` is sealed, so the size of `T` tells which of the two types it is.
+        let cells = unsafe {
+            match size_of::<T>() {
+                4 => Cells::F32(Scatter::new(&mut *(out as *mut [MaybeUninit<f32>]))),
+                _ => Cells::F64(Scatter::new(&mut *(out as *mut [MaybeUninit<f64>]))),
+            }
+        };
+        Self { cells, pairs, columns }
+    }
+
+    /// The output, if it holds `f64`.
+    pub fn doubles(&self) -> Option<&Scatter<'a, MaybeUninit<f64>>> {
+        if let Cells::F64(cells) = &self.cells { Some(cells) } else { None }
+    }
+
+    /// The cells of `count` pairs of `row`, from `column` on.
+    #[inline(always)]
+    pub fn span(&self, row: usize, column: usize, count: usize) -> Range<usize> {
+        let start = match self.pairs {
+            _ if count == 0 => 0,
+            Pairs::All => row * self.columns + column,
+            Pairs::Upper => pair_index(self.columns, row, column),
+        };
+        start..start + count
+    }
+
+    /// Stores the `distances` from `row` to `column` and those after it.
+    ///
+    /// # Safety
+    /// No other thread may be storing any of these pairs.
+    #[inline(always)]
+    pub unsafe fn store(&self, row: usize, column: usize, distances: &[f64]) {
+        #[inline(always)]
+        fn copy<T: Real>(out: &mut [MaybeUninit<T>], distances: &[f64]) {
+            for (to, &from) in out.iter_mut().zip(distances) {
+                to.write(T::from_f64(from));
+            }
+        }
+        let span = self.span(row, column, distances.len());
+        // SAFETY: each pair has a cell of its own, and the caller has these pairs to itself.
+        unsafe {
+            match &self.cells {
+                Cells::F32(cells) => copy(cells.slice_mut(span), distances),
+                Cells::F64(cells) => copy(cells.slice_mut(span), distances),
+            }
+        }
+    }
+}
