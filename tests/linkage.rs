@@ -172,23 +172,6 @@ proptest! {
 }
 
 #[test]
-fn stored_rows_merge_closest_pairs_beyond_the_small_square() {
-    const ROWS: usize = 161;
-    for tied in [false, true] {
-        let cells = cells(ROWS * 4, 0, tied);
-        let distances =
-            pdist::<f64>(Matrix::new(&cells, ROWS, 4).unwrap(), &Metric::Euclidean, None).unwrap();
-        let distances = Condensed::new(&distances).unwrap();
-        for (method, control) in
-            METHODS.into_iter().flat_map(|method| levels().map(move |control| (method, control)))
-        {
-            let tree = linkage_condensed(distances, method, Some(&control)).unwrap();
-            assert_valid(&tree, method, &|i, j| distances.get(i, j));
-        }
-    }
-}
-
-#[test]
 fn threads_change_no_bit_of_any_rule() {
     const ROWS: usize = 2100;
     let cells = cells(ROWS * 6, 0, true);

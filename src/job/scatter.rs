@@ -27,13 +27,4 @@ impl<'a, T> Scatter<'a, T> {
         // SAFETY: the range is in bounds, and the caller has it to itself.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
     }
-
-    /// # Safety
-    /// Nothing may write these elements while the result lives.
-    #[inline(always)]
-    pub unsafe fn slice(&self, range: Range<usize>) -> &[T] {
-        assert!(range.start <= range.end && range.end <= self.len);
-        // SAFETY: the range is in bounds, and nobody writes it.
-        unsafe { std::slice::from_raw_parts(self.start.add(range.start), range.len()) }
-    }
 }

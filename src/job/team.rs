@@ -1,36 +1,65 @@
 //! Threads that share steps of a few microseconds, too short to wake a sleeping thread for.
+//!
+//! A cache line can take a quarter of a microsecond to pass between cores. So a step travels by
+//! value beside its number, and an answer beside the mark that says it is ready.
 
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::{Job, Scatter};
+use super::Job;
 
-type Step<'a> = &'a (dyn Fn(usize) + Sync);
+/// Some tens of microseconds, after which a waiting thread suspects that the other is not running.
+const SPINS: usize = 1000;
 
 /// The leader's handle on helpers that spin until it has a step for them.
 ///
-/// A step has one part for each member. The leader takes over any part that is not begun when it
-/// has done its own, so it never waits for a helper that the pool has not started.
+/// A step has one part for each member. The leader takes over any part that is not begun soon
+/// after it has done its own, so it never waits for a helper that the pool has not started.
 pub(crate) struct Team<'a> {
     board: &'a Board,
     steps: u64,
+    /// For each helper, whether the leader had to do its last part.
+    absent: Vec<bool>,
 }
 
+#[repr(C, align(128))]
 struct Board {
     /// The number of the current step, or `u64::MAX` when there will be no more.
     number: AtomicU64,
-    step: AtomicPtr<()>,
+    /// Does one helper's part of the step that `step` holds.
+    call: UnsafeCell<unsafe fn(&Board, usize)>,
+    step: Parcel<30>,
     panicked: AtomicBool,
-    parts: Vec<Part>,
+    helpers: Vec<Helper>,
 }
 
-/// The numbers of the last steps in which this part was begun and finished.
-#[derive(Default)]
-#[repr(align(128))]
-struct Part {
-    begun: AtomicU64,
+// SAFETY: the leader writes `step` and `call` only between steps, and others read them only within
+// one. An answer is written by whoever claimed the part, and read once that is marked finished.
+unsafe impl Sync for Board {}
+
+/// The numbers of the last steps in which this helper's part was begun and finished.
+#[repr(C, align(128))]
+struct Helper {
     finished: AtomicU64,
+    answer: Parcel<15>,
+    begun: AtomicU64,
+}
+
+/// Room for one `Copy` value of any type up to so many words.
+struct Parcel<const WORDS: usize>(UnsafeCell<MaybeUninit<[u64; WORDS]>>);
+
+impl<const WORDS: usize> Parcel<WORDS> {
+    fn new() -> Self {
+        Self(MaybeUninit::uninit().into())
+    }
+
+    fn place<T: Copy>(&self) -> *mut T {
+        const { assert!(size_of::<T>() <= 8 * WORDS && align_of::<T>() <= 8) };
+        self.0.get().cast()
+    }
 }
 
 impl Job<'_> {
@@ -40,17 +69,23 @@ impl Job<'_> {
         most: usize,
         lead: impl FnOnce(&mut Team, Job) -> R + Send,
     ) -> R {
-        let size = self.threads().min(most).max(1);
-        let parts = (0..size).map(|_| Part::default()).collect();
-        let board =
-            &Board { number: 0.into(), step: AtomicPtr::default(), panicked: false.into(), parts };
+        let helpers = if most > 1 { self.threads().min(most) - 1 } else { 0 };
+        let helper = |_| Helper { finished: 0.into(), answer: Parcel::new(), begun: 0.into() };
+        let board = &Board {
+            number: 0.into(),
+            step: Parcel::new(),
+            call: UnsafeCell::new(|_, _| {}),
+            panicked: false.into(),
+            helpers: (0..helpers).map(helper).collect(),
+        };
         // A leader that waited in rayon could pick up its own helper, and spin for ever.
-        let lead = move || lead(&mut Team { board, steps: 0 }, self.serial());
-        if size == 1 {
+        let absent = vec![true; helpers];
+        let lead = move || lead(&mut Team { board, steps: 0, absent }, self.serial());
+        if helpers == 0 {
             return lead();
         }
         rayon::scope(|scope| {
-            (1..size).for_each(|part| scope.spawn(move |_| board.help(part)));
+            (0..helpers).for_each(|helper| scope.spawn(move |_| board.help(helper)));
             lead()
         })
     }
@@ -58,27 +93,62 @@ impl Job<'_> {
 
 impl Team<'_> {
     pub fn size(&self) -> usize {
-        self.board.parts.len()
+        self.board.helpers.len() + 1
     }
 
     /// Runs `step` on each of `states`, one for each member, and returns when all are done.
-    pub fn run<T: Send + Sync>(&mut self, states: &mut [T], step: impl Fn(&mut T) + Sync) {
-        if let [only] = states {
-            return step(only);
-        }
+    pub fn run<T: Send>(&mut self, states: &mut [T], step: impl Fn(&mut T) + Sync) {
+        self.reduce(states, &step, |(), ()| ());
+    }
+
+    /// Like [`run`](Self::run), and combines the answers in the members' order.
+    ///
+    /// `step` is quickest if it holds what changes by value, and `T` fills whole cache lines.
+    #[inline(always)]
+    pub fn reduce<T: Send, R: Copy + Send, F: Fn(&mut T) -> R + Copy + Send>(
+        &mut self,
+        states: &mut [T],
+        step: F,
+        combine: impl Fn(R, R) -> R,
+    ) -> R {
         assert_eq!(states.len(), self.size());
-        let states = Scatter::new(states);
-        // SAFETY: each part of a step is claimed once, and so is its state.
-        let step: Step = &|part| step(&mut unsafe { states.slice_mut(part..part + 1) }[0]);
-        let board = self.board;
-        self.steps += 1;
-        board.step.store(std::ptr::from_ref(&step).cast_mut().cast(), Relaxed);
-        board.number.store(self.steps, Release);
-        (0..board.parts.len()).for_each(|part| board.attempt(part, self.steps));
-        for part in &board.parts {
-            spin_until(|| part.finished.load(Acquire) == self.steps);
+        let (own, others) = states.split_first_mut().expect("a team has a leader");
+        if others.is_empty() {
+            return step(own);
         }
+        let board = self.board;
+        // SAFETY: the last step is finished, so nobody reads these.
+        unsafe {
+            board.step.place::<(*mut T, F)>().write((others.as_mut_ptr(), step));
+            board.call.get().write(Board::call::<T, R, F>);
+        }
+        self.steps += 1;
+        board.number.store(self.steps, Release);
+        // The helpers must be done with `states` before a panic may leave this call.
+        let own = catch_unwind(AssertUnwindSafe(|| step(own)));
+        self.await_helpers();
         assert!(!board.panicked.load(Relaxed), "a member of the team panicked");
+        // SAFETY: every part is finished without a panic, so each has left an `R`.
+        let answers =
+            board.helpers.iter().map(|helper| unsafe { helper.answer.place::<R>().read() });
+        answers.fold(own.unwrap_or_else(|panic| std::panic::resume_unwind(panic)), combine)
+    }
+
+    fn await_helpers(&mut self) {
+        let (board, number) = (self.board, self.steps);
+        let is_finished = |helper: &Helper| helper.finished.load(Acquire) == number;
+        // Counting reads every helper's line at once, where `all` would wait for each in turn.
+        let all_finished =
+            || board.helpers.iter().filter(|helper| !is_finished(helper)).count() == 0;
+        for (index, absent) in self.absent.iter_mut().enumerate() {
+            *absent = *absent && board.attempt(index, number);
+        }
+        if !spin(all_finished) {
+            for (index, absent) in self.absent.iter_mut().enumerate() {
+                *absent |= !is_finished(&board.helpers[index]) && board.attempt(index, number);
+            }
+            spin_until(all_finished);
+        }
     }
 }
 
@@ -89,7 +159,7 @@ impl Drop for Team<'_> {
 }
 
 impl Board {
-    fn help(&self, part: usize) {
+    fn help(&self, index: usize) {
         let mut seen = 0;
         loop {
             spin_until(|| self.number.load(Relaxed) != seen);
@@ -97,31 +167,51 @@ impl Board {
             if seen == u64::MAX {
                 return;
             }
-            self.attempt(part, seen);
+            self.attempt(index, seen);
         }
     }
 
-    fn attempt(&self, index: usize, number: u64) {
-        let part = &self.parts[index];
-        if part.begun.load(Relaxed) < number && part.begun.fetch_max(number, Relaxed) < number {
+    /// Does a helper's part of a step, unless another thread has begun it.
+    fn attempt(&self, index: usize, number: u64) -> bool {
+        let helper = &self.helpers[index];
+        let claimed = helper.begun.fetch_max(number, Relaxed) < number;
+        if claimed {
             // SAFETY: this part of step `number` was not begun, so the leader is still in that
-            // `run`, and stays there, with the step alive, until the part is marked finished.
-            let step = unsafe { *self.step.load(Relaxed).cast::<Step>() };
-            if catch_unwind(AssertUnwindSafe(|| step(index))).is_err() {
+            // step, and stays there until the part is marked finished.
+            if catch_unwind(AssertUnwindSafe(|| unsafe { (*self.call.get())(self, index) }))
+                .is_err()
+            {
                 self.panicked.store(true, Relaxed);
             }
-            part.finished.store(number, Release);
+            helper.finished.store(number, Release);
+        }
+        claimed
+    }
+
+    /// # Safety
+    /// The current step must have these types, and the caller must have claimed this part of it.
+    unsafe fn call<T, R: Copy, F: Fn(&mut T) -> R + Copy>(&self, index: usize) {
+        // SAFETY: there is a state for each helper, and the claim makes this one the caller's.
+        unsafe {
+            let (states, step) = self.step.place::<(*mut T, F)>().read();
+            self.helpers[index].answer.place::<R>().write(step(&mut *states.add(index)));
         }
     }
 }
 
-fn spin_until(ready: impl Fn() -> bool) {
-    let mut spins = 0;
-    while !ready() {
-        if spins < 500 {
-            spins += 1;
+/// Whether `ready` came true soon.
+fn spin(ready: impl Fn() -> bool) -> bool {
+    (0..SPINS).any(|_| {
+        ready() || {
             std::hint::spin_loop();
-        } else {
+            false
+        }
+    })
+}
+
+fn spin_until(ready: impl Fn() -> bool) {
+    if !spin(&ready) {
+        while !ready() {
             std::thread::yield_now();
         }
     }

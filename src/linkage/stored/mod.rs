@@ -3,12 +3,14 @@
 mod orders;
 mod rows;
 mod scan;
+mod share;
 mod square;
 mod update;
 
 use fearless_simd::dispatch;
 
-use self::rows::{Input, Rows};
+use self::rows::{Rows, Setup};
+use self::share::Input;
 use self::square::Square;
 use self::update::Update;
 use super::assemble::{Join, sort_by_height};
@@ -30,7 +32,7 @@ pub(super) fn joins(distances: Condensed, options: Options, job: Job) -> Result<
     joins_watching(distances, options, &Ties::new(None), job)
 }
 
-/// Like [`joins`], and tells `ties` of the chain's close decisions.
+/// Like [`joins`], but stops short once it has told `ties` of a close decision in the chain.
 pub(super) fn joins_watching(
     distances: Condensed,
     options: Options,
@@ -38,31 +40,41 @@ pub(super) fn joins_watching(
     job: Job,
 ) -> Result<Vec<Join>> {
     let count = distances.rows();
-    let update = Update::new(options, survey(distances, options.method, job)?);
-    let candidates = match options.method.is_reducible() {
-        true => Vec::new(),
-        false => orders::first_candidates(distances, job)?,
-    };
-    job.begin("merges", count - 1);
-    let mut joins = if count <= square::MOST_ROWS {
-        orders::all(
-            &mut Square::new(distances, options, update, job)?,
-            options.method,
-            candidates,
-            ties,
-        )?
-    } else {
-        let mut slabs = rows::slabs(count, count / 2);
-        job.with_team(count / COLUMNS_PER_MEMBER, |team, job| {
-            let rows =
-                &mut Rows::new(Input::Stored(distances), options, update, &mut slabs, team, job);
-            orders::all(rows, options.method, candidates, ties)
-        })?
-    };
+    let is_large =
+        count > square::MOST_ROWS || options.forced.is_some_and(|forced| forced.as_if_large);
+    let team = (is_large || ties.is_watching()).then_some(count / COLUMNS_PER_MEMBER);
+    let mut joins = joins_in_order(distances, options, team, ties, job)?;
     if options.method.is_reducible() {
         sort_by_height(&mut joins, job)?;
     }
     Ok(joins)
+}
+
+/// The joins as they are found: in rows shared by a team of at most that size, or else in a square.
+fn joins_in_order(
+    distances: Condensed,
+    options: Options,
+    team: Option<usize>,
+    ties: &Ties,
+    job: Job,
+) -> Result<Vec<Join>> {
+    let update = Update::new(options, survey(distances, options.method, job)?);
+    let (candidates, bounds) = match options.method.is_reducible() {
+        true => Default::default(),
+        false => orders::first_candidates(distances, job)?,
+    };
+    job.begin("merges", distances.rows() - 1);
+    let Some(members) = team else {
+        return dispatch!(job.level, simd => {
+            let square = &mut Square::new(simd, distances, options, update, &bounds);
+            orders::all(square, options.method, (candidates, &bounds), ties)
+        });
+    };
+    let (input, reports_rivals) = (Input::Stored(distances), ties.is_watching());
+    let setup = Setup { input, options, update, bounds: &bounds, reports_rivals };
+    job.with_team(members, |team, job| {
+        orders::all(&mut Rows::new(setup, team, job), options.method, (candidates, &bounds), ties)
+    })
 }
 
 /// Up to `merges` joins of the chain, with each group's distances computed when it is first met.
@@ -77,17 +89,10 @@ pub(super) fn chain_on_demand(
     let (count, options) = (groups.len(), Options::new(groups.method).weights(&groups.sizes));
     let most_unions = (cells / count).max(4);
     job.begin("merges", merges);
-    let mut slabs = rows::slabs(count, most_unions);
+    let (input, update) = (Input::Computed(groups), Update::new(options, true));
+    let setup = Setup { input, options, update, bounds: &[], reports_rivals: false };
     job.with_team(count / COLUMNS_PER_MEMBER, |team, job| {
-        let rows = &mut Rows::new(
-            Input::Computed(groups),
-            options,
-            Update::new(options, true),
-            &mut slabs,
-            team,
-            job,
-        );
-        orders::chain(rows, merges, most_unions, &Ties::new(None))
+        orders::chain(&mut Rows::new(setup, team, job), merges, most_unions, &Ties::new(None))
     })
 }
 
@@ -161,4 +166,54 @@ fn all_ordinary(distances: &[impl Real]) -> bool {
             strays | u64::from(!ordinary)
         });
     strays == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::distance::condensed::pair_count;
+    use crate::search::Tolerance;
+    use crate::{Control, SimdLevel};
+
+    fn distances(count: usize, steps: u32) -> Vec<f64> {
+        let mut random = rand_pcg::Pcg64::seed_from_u64(count as u64);
+        let mut distance = |_| 1.0 + f64::from(random.random_range(0..steps)) / f64::from(steps);
+        (0..pair_count(count)).map(&mut distance).collect()
+    }
+
+    #[test]
+    fn rows_shared_by_any_team_give_the_squares_bits() {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+        let names = ["single", "complete", "average", "ward", "centroid", "within", "flexible"];
+        for (count, steps) in [(1, 1), (2, 1), (17, 3), (49, 1), (300, 7), (800, 1000)] {
+            let values = distances(count, steps);
+            let weights: Vec<f64> = (0..count).map(|row| 1.0 + (row % 3) as f64).collect();
+            for (name, level) in names.into_iter().zip(SimdLevel::available().into_iter().cycle()) {
+                let options = name.parse::<Options>().unwrap().weights(&weights);
+                let control = Control::new().with_simd(level);
+                let joins = |team| {
+                    let (distances, job) =
+                        (Condensed::new(&values).unwrap(), Job::new(Some(&control)));
+                    let joins = joins_in_order(distances, options, team, &Ties::new(None), job);
+                    joins.unwrap().iter().map(|join| (join.rows, join.height)).collect::<Vec<_>>()
+                };
+                let square = joins(None);
+                for members in [1, 2, 4] {
+                    assert_eq!(pool.install(|| joins(Some(members))), square, "{name}, {count}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_watched_chain_notices_a_third_cluster_as_near() {
+        for (third, is_tied) in [(1.0, true), (1.5, false)] {
+            let (values, ties) = ([1.0, 3.0, third], Ties::new(Some(Tolerance::default())));
+            let (distances, options) = (Condensed::new(&values).unwrap(), Method::Complete.into());
+            joins_watching(distances, options, &ties, Job::new(None)).unwrap();
+            assert_eq!(ties.seen(), is_tied);
+        }
+    }
 }

@@ -2,18 +2,23 @@
 
 use fearless_simd::dispatch;
 
-use super::rows::MOST_SINGLE_ROWS;
-use super::scan::Nearest;
+use super::scan::{self, Nearest};
 use crate::distance::Condensed;
 use crate::job::Job;
 use crate::linkage::Method;
 use crate::linkage::assemble::{DisjointSets, Join};
 use crate::linkage::heap::Heap;
 use crate::linkage::ties::Ties;
-use crate::matrix::{blocks, widen, with_slice};
-use crate::{Error, Real, Result};
+use crate::matrix::with_slice;
+use crate::{Error, Result};
+
+/// Only so many clusters at the top of a chain keep their rows, unless they are unions.
+const MOST_SINGLE_ROWS: usize = 32;
 
 /// The distances between live clusters, each of which lives in the *slot* of one of its rows.
+///
+/// A store that was made with *bounds*, each slot's distance to the nearest higher one, searches
+/// only the higher slots, and keeps each search's result as the new bound.
 pub(super) trait Store {
     /// The number of slots.
     fn count(&self) -> usize;
@@ -28,54 +33,61 @@ pub(super) trait Store {
     /// Says that a cluster will not be asked about for a while.
     fn release(&mut self, slot: usize);
 
-    /// The nearest cluster in the slots from `from` on. The lowest slot wins a tie.
-    fn nearest(&mut self, slot: usize, from: usize) -> Result<Nearest>;
+    /// The nearest cluster. The lowest slot wins a tie.
+    fn nearest(&mut self, slot: usize) -> Result<Nearest>;
 
-    /// Retires `x` into `y`, which is `gap` away, and returns [`nearest`](Self::nearest)`(y, from)`.
-    ///
-    /// It also notes the slots that are nearer to the union than their entry in `bounds`.
-    fn merge(
-        &mut self,
-        x: usize,
-        y: usize,
-        gap: f64,
-        from: usize,
-        bounds: &[f64],
-    ) -> Result<Nearest>;
+    /// Retires `x` into `y`, which is `gap` away, then finds what is nearest to `next`.
+    fn merge(&mut self, x: usize, y: usize, gap: f64, next: usize) -> Result<Found>;
 
-    /// Replaces `slots` by those that the last merge noted, in ascending order.
-    fn undercut(&self, slots: &mut Vec<u32>);
+    /// The lower slots that the last merge's union came nearer to than their bounds, ascending.
+    fn undercut(&mut self) -> &[Nearest];
 }
 
-/// All joins, in the order that `method` needs.
+#[derive(Clone, Copy)]
+pub(super) struct Found {
+    pub nearest: Nearest,
+    /// The least distance from either half of the merge to any third cluster, if asked for.
+    pub rival: f64,
+}
+
+impl Found {
+    pub fn or_nearer(self, other: Self) -> Self {
+        Self { nearest: self.nearest.or_nearer(other.nearest), rival: self.rival.min(other.rival) }
+    }
+}
+
+/// All joins, in the order that `method` needs, or some of them once `ties` has seen one.
+#[inline(always)]
 pub(super) fn all(
     rows: &mut impl Store,
     method: Method,
-    candidates: Vec<Nearest>,
+    (candidates, bounds): (Vec<u32>, &[f64]),
     ties: &Ties,
 ) -> Result<Vec<Join>> {
     match method {
         _ if rows.count() == 1 => Ok(Vec::new()),
         Method::Single => prim(rows),
         _ if method.is_reducible() => chain(rows, rows.count() - 1, usize::MAX, ties),
-        _ => closest_first(rows, candidates),
+        _ => closest_first(rows, candidates, bounds),
     }
 }
 
 /// Single linkage by Prim's algorithm from row 0.
+#[inline(always)]
 fn prim(rows: &mut impl Store) -> Result<Vec<Join>> {
     let mut joins = Vec::with_capacity(rows.count());
-    let (mut last, mut next) = (0, rows.nearest(0, 0)?);
+    let (mut last, mut next) = (0, rows.nearest(0)?);
     for _ in 1..rows.count() {
         // Joining to the row added last gives the same clusters, and SciPy's order among ties.
         joins.push(Join::new(last, next.slot, next.distance));
-        (last, next) = (next.slot, rows.merge(next.slot, 0, next.distance, 0, &[])?);
+        (last, next) = (next.slot, rows.merge(next.slot, 0, next.distance, 0)?.nearest);
     }
     Ok(joins)
 }
 
 /// Reducible rules, by the nearest-neighbour chain: `merges` joins, or fewer if `most_unions` come
 /// to be live at once. In each join the first slot names the union.
+#[inline(always)]
 pub(super) fn chain(
     rows: &mut impl Store,
     merges: usize,
@@ -83,52 +95,48 @@ pub(super) fn chain(
     ties: &Ties,
 ) -> Result<Vec<Join>> {
     let mut joins = Vec::with_capacity(rows.count());
-    let mut chain: Vec<usize> = Vec::new();
+    // Each cluster, and its distance from the one below.
+    let mut chain = Vec::with_capacity(MOST_SINGLE_ROWS);
+    chain.push(Nearest { distance: f64::INFINITY, slot: 0 });
     let mut lowest = 0;
-    let mut newest = (usize::MAX, Nearest::NONE);
-    while joins.len() < merges && rows.unions() < most_unions {
-        while !rows.is_live(lowest) {
-            lowest += 1;
-        }
-        if chain.is_empty() {
-            chain.push(lowest);
-        }
+    let mut nearest = rows.nearest(0)?;
+    while joins.len() < merges && rows.unions() < most_unions && !ties.seen() {
         let top = chain[chain.len() - 1];
-        let nearest = if top == newest.0 { newest.1 } else { rows.nearest(top, 0)? };
-        ensure_in_range(nearest)?;
-        match chain
-            .len()
-            .checked_sub(2)
-            .map(|below| (chain[below], rows.distance(top, chain[below])))
-        {
-            Some((previous, gap)) if gap <= nearest.distance => {
-                let (x, y) = (top.min(previous), top.max(previous));
-                if ties.is_watching() {
-                    let others = (0..rows.count())
-                        .filter(|&slot| slot != x && slot != y && rows.is_live(slot));
-                    let rivals =
-                        others.map(|slot| rows.distance(x, slot).min(rows.distance(y, slot)));
-                    ties.note(ties.are_close(gap, rivals.fold(f64::INFINITY, f64::min)));
+        if top.distance <= ensure_in_range(nearest)?.distance {
+            let below = chain[chain.len() - 2].slot;
+            let (x, y) = (top.slot.min(below), top.slot.max(below));
+            joins.push(Join::new(y, x, top.distance));
+            chain.truncate(chain.len() - 2);
+            if chain.is_empty() {
+                while lowest == x || !rows.is_live(lowest) {
+                    lowest += 1;
                 }
-                joins.push(Join::new(y, x, gap));
-                newest = (y, rows.merge(x, y, gap, 0, &[])?);
-                chain.truncate(chain.len() - 2);
+                chain.push(Nearest { distance: f64::INFINITY, slot: lowest });
             }
-            _ => {
-                // Rounding can make a union a hair nearer than its halves, and so close a loop.
-                if let Some(earlier) = chain.iter().rposition(|&slot| slot == nearest.slot) {
-                    chain.remove(earlier);
-                }
-                chain.push(nearest.slot);
-                if let Some(deep) = chain.len().checked_sub(MOST_SINGLE_ROWS) {
-                    rows.release(chain[deep]);
-                }
-            }
+            let found = rows.merge(x, y, top.distance, chain[chain.len() - 1].slot)?;
+            ties.note(ties.are_close(top.distance, found.rival));
+            nearest = found.nearest;
+            continue;
         }
+        chain.push(nearest);
+        // Rounding can make a union a hair nearer than its halves, and so close a loop.
+        let earlier = chain[..chain.len() - 1].iter().rposition(|link| link.slot == nearest.slot);
+        if let Some(earlier) = earlier {
+            chain.remove(earlier);
+            chain[earlier].distance = match earlier {
+                0 => f64::INFINITY,
+                _ => rows.distance(chain[earlier - 1].slot, chain[earlier].slot),
+            };
+        }
+        if let Some(deep) = chain.len().checked_sub(MOST_SINGLE_ROWS) {
+            rows.release(chain[deep].slot);
+        }
+        nearest = rows.nearest(nearest.slot)?;
     }
     Ok(joins)
 }
 
+#[inline(always)]
 fn ensure_in_range(nearest: Nearest) -> Result<Nearest> {
     if nearest.distance.is_finite() {
         return Ok(nearest);
@@ -139,72 +147,59 @@ fn ensure_in_range(nearest: Nearest) -> Result<Nearest> {
     ))
 }
 
-/// For each row but the last, the first nearest of the later rows.
-pub(super) fn first_candidates(distances: Condensed, job: Job) -> Result<Vec<Nearest>> {
-    let batches = job.sized(distances.values().len()).map(blocks(distances.rows() - 1, 64), |rows| {
-        let candidate = |row| {
-            let (offset, distance) =
-                with_slice!(distances.after(row), later => dispatch!(job.level, _ => first_least(later)));
-            Nearest { distance, slot: row + 1 + offset }
-        };
-        Ok(rows.map(candidate).collect::<Vec<_>>())
-    })?;
-    Ok(batches.concat())
-}
-
-#[inline(always)]
-fn first_least(values: &[impl Real]) -> (usize, f64) {
-    let mut least = (0, widen(values[0]));
-    for (group, values) in values.chunks(32).enumerate() {
-        if values.iter().fold(0u64, |any, &value| any | u64::from(widen(value) < least.1)) != 0 {
-            for (offset, &value) in values.iter().enumerate() {
-                least = if widen(value) < least.1 {
-                    (group * 32 + offset, widen(value))
-                } else {
-                    least
-                };
+/// For each row but the last, the first nearest of the later rows, and the distance to it.
+pub(super) fn first_candidates(distances: Condensed, job: Job) -> Result<(Vec<u32>, Vec<f64>)> {
+    const BATCH: usize = 64;
+    let (mut candidates, mut bounds) =
+        (vec![0; distances.rows() - 1], vec![0.0; distances.rows() - 1]);
+    let batches = candidates.chunks_mut(BATCH).zip(bounds.chunks_mut(BATCH)).enumerate();
+    job.sized(distances.values().len()).for_each(batches, |(batch, (candidates, bounds))| {
+        dispatch!(job.level, simd => {
+            for (row, (candidate, bound)) in (batch * BATCH..).zip(candidates.iter_mut().zip(bounds)) {
+                let nearest = with_slice!(distances.after(row), later => scan::first_least(simd, later));
+                (*candidate, *bound) = ((row + 1 + nearest.slot) as u32, nearest.distance);
             }
-        }
-    }
-    least
+        });
+        Ok(())
+    })?;
+    Ok((candidates, bounds))
 }
 
 /// Any rule, always merging the closest pair (Müllner 2011).
 ///
 /// Each slot has a candidate among the higher slots and a lower bound on its distance to all of
 /// them. A slot searches again only when its bound is the least, and no longer its candidate's.
-fn closest_first(rows: &mut impl Store, candidates: Vec<Nearest>) -> Result<Vec<Join>> {
-    let (mut candidates, mut bounds): (Vec<u32>, Vec<f64>) =
-        candidates.into_iter().map(|nearest| (nearest.slot as u32, nearest.distance)).unzip();
-    let mut heap = Heap::new(&bounds);
+#[inline(always)]
+fn closest_first(
+    rows: &mut impl Store,
+    mut candidates: Vec<u32>,
+    bounds: &[f64],
+) -> Result<Vec<Join>> {
+    let mut heap = Heap::new(bounds);
     let mut successors = DisjointSets::new(rows.count());
-    let (mut joins, mut undercut) = (Vec::with_capacity(rows.count()), Vec::new());
-    while joins.len() + 1 < rows.count() {
+    let (mut joins, last) = (Vec::with_capacity(rows.count()), rows.count() - 1);
+    while joins.len() < last {
         let (x, bound) = heap.top();
         let y = successors.find(candidates[x]) as usize;
-        let mut adopt = |heap: &mut Heap, bounds: &mut [f64], slot: usize, nearest: Nearest| {
+        let mut adopt = |heap: &mut Heap, slot: usize, nearest: Nearest| {
             // A slot whose distances all overflowed has no nearest, but must keep some candidate.
-            (candidates[slot], bounds[slot]) =
-                (nearest.slot.min(bounds.len()) as u32, nearest.distance);
+            candidates[slot] = nearest.slot.min(last) as u32;
             heap.set(slot, nearest.distance);
         };
         ensure_in_range(Nearest { distance: bound, slot: y })?;
         if bound != rows.distance(x, y) {
-            adopt(&mut heap, &mut bounds, x, rows.nearest(x, x + 1)?);
+            adopt(&mut heap, x, rows.nearest(x)?);
             continue;
         }
         heap.pop();
         joins.push(Join::new(x, y, bound));
         successors.attach(x as u32, y as u32);
-        bounds[x] = f64::NEG_INFINITY;
-        let nearest = rows.merge(x, y, bound, y + 1, &bounds[..y])?;
-        rows.undercut(&mut undercut);
-        for &slot in &undercut {
-            let distance = rows.distance(y, slot as usize);
-            adopt(&mut heap, &mut bounds, slot as usize, Nearest { distance, slot: y });
+        let nearest = rows.merge(x, y, bound, y)?.nearest;
+        for &Nearest { distance, slot } in rows.undercut() {
+            adopt(&mut heap, slot, Nearest { distance, slot: y });
         }
-        if y + 1 < rows.count() {
-            adopt(&mut heap, &mut bounds, y, nearest);
+        if y < last {
+            adopt(&mut heap, y, nearest);
         }
     }
     Ok(joins)

@@ -2,7 +2,9 @@
 
 use fearless_simd::prelude::*;
 
+use crate::Real;
 use crate::distance::tile::Lanes;
+use crate::matrix::widen;
 
 /// Rows are padded to a multiple of this, so that no scan has a tail.
 pub(super) const PADDING: usize = 16;
@@ -21,78 +23,122 @@ impl Nearest {
     }
 }
 
-/// Appends the slots, from `start` on, whose cell is below their entry in `bounds`.
+/// Lowers the first `columns` of `bounds` to their cells, and lists those that fell, ascending.
 #[inline(always)]
-pub(super) fn note_undercut(start: usize, cells: &[f64], bounds: &[f64], undercut: &mut Vec<u32>) {
-    let bounds = bounds.get(start..).unwrap_or_default();
-    for (group, (cells, bounds)) in cells.chunks(64).zip(bounds.chunks(64)).enumerate() {
-        let pairs = cells.iter().zip(bounds).zip(0u64..);
-        let mut below =
-            pairs.fold(0, |below, ((cell, bound), bit)| below | u64::from(cell < bound) << bit);
+pub(super) fn undercut<S: Simd>(
+    simd: S,
+    cells: &[f64],
+    columns: usize,
+    bounds: &mut [f64],
+    fallen: &mut Vec<Nearest>,
+) {
+    fallen.clear();
+    let groups = cells.as_chunks().0.iter().zip(bounds.as_chunks_mut().0);
+    for (start, (cells, bounds)) in (0..columns).step_by(PADDING).zip(groups) {
+        let mut below = bits(simd, cells, bounds, |cell, bound| cell.simd_lt(bound));
+        below &= (1 << PADDING.min(columns - start)) - 1;
         while below != 0 {
-            undercut.push((start + group * 64) as u32 + below.trailing_zeros());
+            let offset = below.trailing_zeros() as usize % PADDING;
+            bounds[offset] = cells[offset];
+            fallen.push(Nearest { distance: cells[offset], slot: start + offset });
             below &= below - 1;
         }
     }
 }
 
-/// The search for the first least entry among live slots, over stripes in ascending order.
-pub(super) struct Scan<'s> {
-    from: usize,
-    least: f64,
-    /// The first column and the cells of the stretch that holds it.
-    holder: (usize, &'s [f64]),
+/// The first least of the `cells` from column `from` on whose size is not zero.
+#[inline(always)]
+pub(super) fn least<S: Simd>(simd: S, cells: &[f64], sizes: &[f64], from: usize) -> Nearest {
+    /// A window on this gives the size that each column of a group must exceed.
+    const FLOORS: [Group; 2] = [[f64::INFINITY; PADDING], [0.0; PADDING]];
+    let (first, skipped) = (from / PADDING, from % PADDING);
+    let (cells, sizes) = (&cells.as_chunks().0[first..], &sizes.as_chunks().0[first..]);
+    let floors = FLOORS.as_flattened()[PADDING - skipped..].first_chunk().expect("a whole group");
+    let mut groups = cells.iter().zip(sizes);
+    let Some(head) = groups.next() else { return Nearest::NONE };
+    let mut best = least_of(simd, head.0, head.1, floors);
+    let (mut group, mut holder) = (Lanes::<S>::splat(simd, 0.0), Lanes::<S>::splat(simd, 0.0));
+    for (cells, sizes) in groups {
+        let least = least_of(simd, cells, sizes, &FLOORS[1]);
+        group += 1.0;
+        holder = least.simd_lt(best).select(group, holder);
+        best = least.min(best);
+    }
+    let distance = best.reduce_min();
+    // Adding 2^52 leaves a whole number in the low bits, sooner than a conversion would.
+    let group = best.simd_eq(distance).select(holder, group).reduce_min() + (1u64 << 52) as f64;
+    let group = group.to_bits() as u32 as usize;
+    let is_least = |cell: Lanes<S>, size: Lanes<S>| cell.simd_eq(distance) & size.simd_gt(0.0);
+    let hidden = if group == 0 { skipped } else { 0 };
+    match bits(simd, &cells[group], &sizes[group], is_least) >> hidden << hidden {
+        0 => Nearest::NONE,
+        equal => {
+            Nearest { distance, slot: (first + group) * PADDING + equal.trailing_zeros() as usize }
+        }
+    }
 }
 
-impl<'s> Scan<'s> {
-    #[inline(always)]
-    pub fn new(from: usize) -> Self {
-        Self { from, least: f64::INFINITY, holder: (0, &[]) }
+/// The first least of some finite values.
+#[inline(always)]
+pub(super) fn first_least<S: Simd>(simd: S, values: &[impl Real]) -> Nearest {
+    let lanes = Lanes::<S>::LEN;
+    let mut least = Nearest { distance: widen(values[0]), slot: 0 };
+    let mut consider = |distance: f64, slot| {
+        least = std::hint::select_unpredictable(
+            distance < least.distance,
+            Nearest { distance, slot },
+            least,
+        );
+    };
+    let (groups, tail) = values.as_chunks::<PADDING>();
+    if !groups.is_empty() {
+        let (mut best, mut holder) =
+            (Lanes::<S>::splat(simd, f64::INFINITY), Lanes::<S>::splat(simd, 0.0));
+        let mut slots = Lanes::<S>::from_fn(simd, |lane| lane as f64);
+        for values in groups.as_flattened().chunks_exact(lanes) {
+            let values = Lanes::<S>::from_fn(simd, |lane| widen(values[lane]));
+            holder = values.simd_lt(best).select(slots, holder);
+            best = values.min(best);
+            slots += lanes as f64;
+        }
+        let distance = best.reduce_min();
+        consider(distance, best.simd_eq(distance).select(holder, slots).reduce_min() as usize);
     }
+    (groups.len() * PADDING..).zip(tail).for_each(|(slot, &value)| consider(widen(value), slot));
+    least
+}
 
-    #[inline(always)]
-    pub fn include<S: Simd>(&mut self, simd: S, start: usize, cells: &'s [f64], sizes: &[f64]) {
-        let skip = self.from.saturating_sub(start).min(cells.len());
-        let (start, cells) = (start + skip, &cells[skip..]);
-        let (head, groups) = cells.as_rchunks::<PADDING>();
-        let (head_sizes, group_sizes) = sizes[start..start + cells.len()].as_rchunks::<PADDING>();
-        let (lanes, none) = (Lanes::<S>::LEN, Lanes::<S>::splat(simd, f64::INFINITY));
-        let mut minima = [none; 4];
-        for (cells, sizes) in groups.iter().zip(group_sizes) {
-            for vector in 0..PADDING / lanes {
-                let live =
-                    Lanes::<S>::from_slice(simd, &sizes[vector * lanes..][..lanes]).simd_gt(0.0);
-                let cells = Lanes::<S>::from_slice(simd, &cells[vector * lanes..][..lanes]);
-                minima[vector % 4] = minima[vector % 4].min(live.select(cells, none));
-            }
-        }
-        let mut least = minima[0].min(minima[1]).min(minima[2].min(minima[3])).reduce_min();
-        for (&cell, &size) in head.iter().zip(head_sizes) {
-            least = if size > 0.0 && cell < least { cell } else { least };
-        }
-        if least < self.least {
-            (self.least, self.holder) = (least, (start, cells));
-        }
-    }
+type Group = [f64; PADDING];
 
-    #[inline(always)]
-    pub fn finish<S: Simd>(self, simd: S, sizes: &[f64]) -> Nearest {
-        let (start, cells) = self.holder;
-        let lanes = Lanes::<S>::LEN;
-        let mut offset = 0;
-        while offset < cells.len() {
-            let differs =
-                |cells: &[f64]| !Lanes::<S>::from_slice(simd, cells).simd_eq(self.least).any_true();
-            while cells.get(offset..offset + lanes).is_some_and(differs) {
-                offset += lanes;
-            }
-            for offset in offset..cells.len().min(offset + lanes) {
-                if cells[offset] == self.least && sizes[start + offset] > 0.0 {
-                    return Nearest { distance: cells[offset], slot: start + offset };
-                }
-            }
-            offset += lanes;
-        }
-        Nearest::NONE
+#[inline(always)]
+fn vector<S: Simd>(simd: S, group: &Group, index: usize) -> Lanes<S> {
+    Lanes::<S>::from_slice(simd, &group[index * Lanes::<S>::LEN..][..Lanes::<S>::LEN])
+}
+
+#[inline(always)]
+fn least_of<S: Simd>(simd: S, cells: &Group, sizes: &Group, floors: &Group) -> Lanes<S> {
+    let none = Lanes::<S>::splat(simd, f64::INFINITY);
+    let mut least = [none; 2];
+    for index in 0..PADDING / Lanes::<S>::LEN {
+        let live = vector(simd, sizes, index).simd_gt(vector(simd, floors, index));
+        let cells = live.select(vector(simd, cells, index), none);
+        least[index % 2] = if index < 2 { cells } else { least[index % 2].min(cells) };
     }
+    least[0].min(least[1])
+}
+
+/// One bit for each column of a group.
+#[inline(always)]
+fn bits<S: Simd>(
+    simd: S,
+    first: &Group,
+    second: &Group,
+    test: impl Fn(Lanes<S>, Lanes<S>) -> S::mask64s,
+) -> u64 {
+    let mut bits = 0;
+    for index in 0..PADDING / Lanes::<S>::LEN {
+        let passed = test(vector(simd, first, index), vector(simd, second, index));
+        bits |= passed.to_bitmask() << (index * Lanes::<S>::LEN);
+    }
+    bits
 }

@@ -1,72 +1,101 @@
 //! The distances as a plain square, for so few clusters that it stays in the cache.
 
-use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
 
-use super::orders::Store;
-use super::scan::{Nearest, PADDING, Scan, note_undercut};
+use super::orders::{Found, Store};
+use super::scan::{self, Nearest, PADDING};
 use super::update::{Clusters, Stretch, Update};
-use crate::Result;
 use crate::distance::Condensed;
-use crate::job::Job;
+use crate::distance::tile::Lanes;
 use crate::linkage::{Method, Options};
-use crate::memory::Aligned;
+use crate::matrix::{widen, with_slice};
+use crate::{Real, Result};
 
 /// Above this, writing down the columns costs more than keeping [rows](super::rows) lazily.
-pub(super) const MOST_ROWS: usize = 160;
+pub(super) const MOST_ROWS: usize = 360;
 
-pub(super) struct Square<'a> {
+pub(super) struct Square<S> {
+    simd: S,
     count: usize,
+    /// The rows, from `origin` on, which is the start of a cache line.
+    cells: Vec<f64>,
+    origin: usize,
     /// An odd number of cache lines, so that a column is spread over the whole cache.
     stride: usize,
-    cells: Aligned<f64>,
     /// The live slots whose rows are kept current. Prim's algorithm needs none but the union's.
-    mirrored: Vec<u32>,
+    mirrored: Vec<usize>,
+    /// All slots below this are retired.
+    first: usize,
     /// Zero for a retired slot.
     sizes: Vec<f64>,
     spreads: Vec<f64>,
-    undercut: Vec<u32>,
+    /// Empty unless slots search upward.
+    bounds: Vec<f64>,
+    undercut: Vec<Nearest>,
     update: Update,
-    job: Job<'a>,
 }
 
-impl<'a> Square<'a> {
-    pub fn new(input: Condensed, options: Options, update: Update, job: Job<'a>) -> Result<Self> {
+impl<S: Simd> Square<S> {
+    #[inline(always)]
+    pub fn new(
+        simd: S,
+        input: Condensed,
+        options: Options,
+        update: Update,
+        bounds: &[f64],
+    ) -> Self {
         let (count, width) = (input.rows(), input.rows().next_multiple_of(PADDING));
         let stride = width + 8;
-        let mut cells = Aligned::zeroed("the distance matrix", count, stride)?;
-        for (slot, row) in cells.chunks_exact_mut(stride).enumerate() {
-            row[slot] = f64::INFINITY;
-            input.after(slot).copy_to(&mut row[slot + 1..count]);
+        let mut cells: Vec<f64> = Vec::with_capacity(count * stride + 8);
+        let origin = cells.as_ptr().align_offset(64).min(8);
+        cells.resize(origin + count * stride, 0.0);
+        with_slice!(input.values(), values => unfold(values, &mut cells[origin..], count, stride));
+        let mut sizes = vec![0.0; width];
+        sizes[..count].iter_mut().enumerate().for_each(|(slot, size)| *size = options.weight(slot));
+        let mut padded = Vec::new();
+        if !bounds.is_empty() {
+            padded = vec![f64::NEG_INFINITY; width];
+            padded[..bounds.len()].copy_from_slice(bounds);
         }
-        for slot in 1..count {
-            let (above, row) = cells.split_at_mut(slot * stride);
-            row.iter_mut()
-                .zip(above.chunks_exact(stride))
-                .for_each(|(cell, other)| *cell = other[slot]);
-        }
-        let mirrored =
-            (0..if options.method == Method::Single { 0 } else { count as u32 }).collect();
-        let sizes =
-            (0..width).map(|slot| if slot < count { options.weight(slot) } else { 0.0 }).collect();
-        Ok(Self {
+        Self {
+            simd,
             count,
-            stride,
             cells,
-            mirrored,
+            origin,
+            stride,
+            mirrored: (0..if options.method == Method::Single { 0 } else { count }).collect(),
+            first: 0,
             sizes,
             spreads: vec![0.0; width],
-            undercut: Vec::new(),
+            undercut: Vec::with_capacity(bounds.len()),
+            bounds: padded,
             update,
-            job,
-        })
+        }
     }
 
+    #[inline(always)]
     fn span(&self, slot: usize) -> std::ops::Range<usize> {
-        slot * self.stride..slot * self.stride + self.sizes.len()
+        let start = self.origin + slot * self.stride;
+        start..start + self.sizes.len()
     }
 }
 
-impl Store for Square<'_> {
+/// Writes condensed `values` on both sides of an infinite diagonal.
+#[inline(always)]
+fn unfold(mut values: &[impl Real], cells: &mut [f64], count: usize, stride: usize) {
+    for slot in 0..count {
+        let later = values.split_off(..count - slot - 1).expect("a value for each pair");
+        let (row, below) = cells[slot * stride..].split_at_mut(stride);
+        row[slot] = f64::INFINITY;
+        row[slot + 1..].iter_mut().zip(later).for_each(|(cell, &value)| *cell = widen(value));
+        below
+            .chunks_exact_mut(stride)
+            .zip(later)
+            .for_each(|(row, &value)| row[slot] = widen(value));
+    }
+}
+
+impl<S: Simd> Store for Square<S> {
     fn count(&self) -> usize {
         self.count
     }
@@ -80,53 +109,66 @@ impl Store for Square<'_> {
     }
 
     fn distance(&self, first: usize, second: usize) -> f64 {
-        self.cells[first * self.stride + second]
+        self.cells[self.span(first).start + second]
     }
 
     fn release(&mut self, _: usize) {}
 
-    fn nearest(&mut self, slot: usize, from: usize) -> Result<Nearest> {
-        Ok(dispatch!(self.job.level, simd => {
-            let mut scan = Scan::new(from);
-            scan.include(simd, 0, &self.cells[self.span(slot)], &self.sizes);
-            scan.finish(simd, &self.sizes)
-        }))
+    #[inline(always)]
+    fn nearest(&mut self, slot: usize) -> Result<Nearest> {
+        let from = if self.bounds.is_empty() { 0 } else { slot };
+        let nearest = scan::least(self.simd, &self.cells[self.span(slot)], &self.sizes, from);
+        if let Some(bound) = self.bounds.get_mut(slot) {
+            *bound = nearest.distance;
+        }
+        Ok(nearest)
     }
 
-    fn merge(
-        &mut self,
-        x: usize,
-        y: usize,
-        gap: f64,
-        from: usize,
-        bounds: &[f64],
-    ) -> Result<Nearest> {
-        let [of_x, of_y] =
-            [x, y].map(|slot| Clusters { size: self.sizes[slot], spread: self.spreads[slot] });
-        (self.sizes[x], self.sizes[y], self.spreads[y]) = (0.0, of_x.size + of_y.size, gap);
+    #[inline(always)]
+    fn merge(&mut self, x: usize, y: usize, gap: f64, next: usize) -> Result<Found> {
+        let of = |slot| Clusters { size: self.sizes[slot], spread: self.spreads[slot] };
+        let (of_x, of_y) = (of(x), of(y));
         let spans = [self.span(x), self.span(y)];
         let [from_x, from_y] = self.cells.get_disjoint_mut(spans).expect("two clusters");
-        self.undercut.clear();
-        dispatch!(self.job.level, _ => {
-            let others = Clusters { size: &self.sizes[..], spread: &self.spreads[..] };
-            self.update.apply(Stretch { x: of_x, y: of_y, gap, others, from_x, from_y });
-            from_y[y] = f64::INFINITY;
-            note_undercut(0, from_y, bounds, &mut self.undercut);
-        });
-        let (cells, stride) = (&mut self.cells[..], self.stride);
-        let mut kept = 0;
-        for at in 0..self.mirrored.len() {
-            let slot = self.mirrored[at] as usize;
-            cells[slot * stride + y] = cells[y * stride + slot];
-            self.mirrored[kept] = slot as u32;
-            kept += usize::from(slot != x);
+        // Low slots retire first, and a division or a root costs as much in a retired column.
+        let lanes = Lanes::<S>::LEN;
+        while self.sizes[self.first..][..lanes].iter().fold(true, |all, &size| all & (size == 0.0))
+        {
+            self.first += lanes;
         }
-        self.mirrored.truncate(kept);
-        self.job.check()?;
-        self.nearest(y, from)
+        let live = self.first..self.count.next_multiple_of(lanes);
+        let stretch = Stretch {
+            x: of_x,
+            y: of_y,
+            gap,
+            others: Clusters {
+                size: &self.sizes[live.clone()],
+                spread: &self.spreads[live.clone()],
+            },
+            from_x: &from_x[live.clone()],
+            from_y: &mut from_y[live],
+        };
+        self.update.apply(self.simd, stretch);
+        from_y[y] = f64::INFINITY;
+        let union = of_x.union(of_y, gap);
+        (self.sizes[x], self.sizes[y], self.spreads[y]) = (0.0, union.size, union.spread);
+        if let Some(bound) = self.bounds.get_mut(x) {
+            *bound = f64::NEG_INFINITY;
+            scan::undercut(self.simd, from_y, y, &mut self.bounds, &mut self.undercut);
+        }
+        let (cells, stride) = (&mut self.cells[self.origin..], self.stride);
+        let mut retired = 0;
+        for (position, &slot) in self.mirrored.iter().enumerate() {
+            cells[slot * stride + y] = cells[y * stride + slot];
+            retired = if slot == x { position } else { retired };
+        }
+        if !self.mirrored.is_empty() {
+            self.mirrored.swap_remove(retired);
+        }
+        Ok(Found { nearest: self.nearest(next)?, rival: f64::INFINITY })
     }
 
-    fn undercut(&self, slots: &mut Vec<u32>) {
-        slots.clone_from(&self.undercut);
+    fn undercut(&mut self) -> &[Nearest] {
+        &self.undercut
     }
 }

@@ -2,7 +2,10 @@
 //!
 //! The order of operations is SciPy's: on tied data the last bit decides the tree.
 
+use fearless_simd::prelude::*;
+
 use crate::distance::kernels::unit_scale;
+use crate::distance::tile::Lanes;
 use crate::linkage::method::pairs;
 use crate::linkage::{Method, Options};
 
@@ -22,6 +25,14 @@ pub(super) struct Clusters<T> {
     pub spread: T,
 }
 
+impl Clusters<f64> {
+    /// The union with a cluster `gap` away. Under within-groups, that gap is its spread.
+    #[inline(always)]
+    pub fn union(self, other: Self, gap: f64) -> Self {
+        Self { size: self.size + other.size, spread: gap }
+    }
+}
+
 /// One stretch of columns of a merge of `x` and `y`, which are `gap` apart.
 pub(super) struct Stretch<'a> {
     pub x: Clusters<f64>,
@@ -39,11 +50,28 @@ impl Update {
     }
 
     #[inline(always)]
-    pub fn apply(self, stretch: Stretch) {
+    pub fn apply<S: Simd>(&self, simd: S, stretch: Stretch) {
+        match self.method {
+            Method::Single => stretch.pick(simd, |a, b| a.min(b)),
+            Method::Complete => stretch.pick(simd, |a, b| b.max(a)),
+            _ => self.call_recurrence(simd, &mut { stretch }),
+        }
+    }
+
+    /// Every caller shares one copy of the many loops.
+    #[inline(never)]
+    fn call_recurrence<S: Simd>(&self, simd: S, stretch: &mut Stretch) {
+        simd.vectorize(
+            #[inline(always)]
+            || self.recurrence(stretch),
+        );
+    }
+
+    #[inline(always)]
+    fn recurrence(&self, stretch: &mut Stretch) {
         let (nx, ny) = (stretch.x.size, stretch.y.size);
         match (self.method, self.squared) {
-            (Method::Single, _) => stretch.each(|[a, b, ..], _| if a < b { a } else { b }),
-            (Method::Complete, _) => stretch.each(|[a, b, ..], _| if b > a { b } else { a }),
+            (Method::Single | Method::Complete, _) => unreachable!("these pick a distance"),
             (Method::Average, _) => {
                 self.each(stretch, |[a, b, ..], _| (nx * a + ny * b) / (nx + ny))
             }
@@ -85,7 +113,7 @@ impl Update {
     }
 
     #[inline(always)]
-    fn each(self, stretch: Stretch, rule: impl Fn([f64; 6], f64) -> f64) {
+    fn each(&self, stretch: &mut Stretch, rule: impl Fn([f64; 6], f64) -> f64) {
         if !self.careful {
             return stretch.each(rule);
         }
@@ -97,10 +125,19 @@ impl Update {
 }
 
 impl Stretch<'_> {
+    /// Keeps one of each two distances. Written with `if`, this becomes a slow masked store.
+    #[inline(always)]
+    fn pick<S: Simd>(self, simd: S, rule: impl Fn(Lanes<S>, Lanes<S>) -> Lanes<S>) {
+        let lanes = Lanes::<S>::LEN;
+        for (b, a) in self.from_y.chunks_exact_mut(lanes).zip(self.from_x.chunks_exact(lanes)) {
+            rule(Lanes::<S>::from_slice(simd, a), Lanes::<S>::from_slice(simd, b)).store_slice(b);
+        }
+    }
+
     /// Applies `rule` to the distances from x, from y and between them, the spreads of x, y and
     /// the other cluster, and the other's size.
     #[inline(always)]
-    fn each(self, rule: impl Fn([f64; 6], f64) -> f64) {
+    fn each(&mut self, rule: impl Fn([f64; 6], f64) -> f64) {
         let others = self.others.size.iter().zip(self.others.spread);
         for ((b, &a), (&size, &spread)) in self.from_y.iter_mut().zip(self.from_x).zip(others) {
             *b = rule([a, *b, self.gap, self.x.spread, self.y.spread, spread], size);
