@@ -5,22 +5,29 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from clustrs._clustrs.distance import transposed
+
 Floats: TypeAlias = NDArray[np.float64] | NDArray[np.float32]
+
+# Below this many cells, NumPy's plain copy is the quicker.
+_WORTH_TRANSPOSING = 10_000
 
 
 def as_floats(data: ArrayLike, name: str) -> Floats:
     """Return native, aligned, C-ordered floats, copying only if need be.
 
-    float32 stays float32 and all else becomes float64. Masked cells become NaN.
+    float32 stays float32 and all else becomes float64. Masked cells and pandas' NA become NaN.
     """
     if type(data) is not np.ndarray:
         data = _as_plain_array(data, name)
     dtype = data.dtype
     if dtype.kind in "cmMV":
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
+    if data.size > _WORTH_TRANSPOSING and data.ndim == 2 and data.flags.fnc and dtype.char in "fd":
+        return transposed(as_floats(data.T, name))
     try:
         floats: Any = np.asarray(data, np.float32 if dtype.char == "f" else np.float64, "C")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} must hold real numbers: {error}") from None
     return cast(Floats, floats if floats.flags.aligned else floats.copy())
@@ -33,7 +40,10 @@ def as_doubles(data: ArrayLike, name: str) -> NDArray[np.float64]:
 
 def _as_plain_array(data: Any, name: str) -> NDArray[Any]:
     if type(data).__module__.startswith("scipy.sparse"):
-        raise ValueError(f"{name} is sparse, which is not supported here; pass {name}.toarray()")
+        raise ValueError(f"{name} is sparse, which is not supported here; call its toarray() first")
     if hasattr(data, "_mask") and np.ma.is_masked(data):
         return np.where(data.mask, np.nan, data.data)
-    return np.asarray(data)
+    array = np.asarray(data)
+    if array.dtype == object and hasattr(data, "isna"):
+        return np.where(data.isna(), np.nan, array)
+    return array

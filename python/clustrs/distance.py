@@ -52,6 +52,10 @@ def pdist(
     >>> pdist([[0, 0], [3, 4], [9, 12]])
     array([ 5., 15., 10.])
     """
+    if out is None and dtype is None and not kwargs:
+        distances = _native.pairwise_if_plain(metric, X)
+        if distances is not None:
+            return distances
     return _pairwise({"X": X}, metric, out, dtype, kwargs)
 
 
@@ -74,6 +78,10 @@ def cdist(
     array([[1., 3.],
            [9., 7.]])
     """
+    if out is None and dtype is None and not kwargs and XB is not None:
+        distances = _native.pairwise_if_plain(metric, XA, XB)
+        if distances is not None:
+            return distances
     return _pairwise({"XA": XA, "XB": XB}, metric, out, dtype, kwargs)
 
 
@@ -111,9 +119,7 @@ def _pairwise(
         return out
     native = native_metric(str(metric), arguments)
     second = tables[1] if len(tables) == 2 else None
-    if out is not None:
-        return _native.pairwise(tables[0], second, native, out)
-    return _native.pairwise(tables[0], second, native, stored.itemsize == 4).reshape(shape)
+    return _native.pairwise(tables[0], second, native, stored.itemsize == 4 if out is None else out)
 
 
 def as_table(data: ArrayLike, name: str) -> Floats:

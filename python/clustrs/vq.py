@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clustrs._arrays import Floats, as_floats
+from clustrs._clustrs import distance as _distance
 from clustrs._clustrs import kmeans as _engine
 from clustrs._kmeans.rows import Rows
 
@@ -37,25 +38,20 @@ def whiten(obs: ArrayLike, check_finite: bool | None = None) -> Floats:
     [[1.0, 1.0], [3.0, 3.0]]
     """
     table = as_floats(obs, "obs")
-    checks = check_finite is None or check_finite
-    if checks and not np.isfinite(table).all():
-        cell = tuple(np.argwhere(~np.isfinite(table))[0].tolist())
-        raise ValueError(f"obs must not contain infs or NaNs, but obs{list(cell)} is {table[cell]}")
     if table.size == 0:
         return table.copy()
-    low, high = table.min(axis=0), table.max(axis=0)
-    # Dividing by a power of two rounds nothing, and keeps the squares in range.
-    exponent = np.frexp(np.maximum(-low, high))[1]
-    deviation = np.ldexp(np.ldexp(table, -exponent).std(axis=0, dtype=np.float64), exponent)
-    if checks and np.any(low == high):
+    whitened, deviations = _distance.whiten(table.reshape(*table.shape[:1] or [1], -1))
+    if (check_finite is None or check_finite) and not deviations.min() > 0:
+        if np.isnan(deviations).any():
+            cell = np.argwhere(~np.isfinite(table))[0].tolist()
+            raise ValueError(f"obs must not contain infs or NaNs, but obs{cell} is {table[*cell]}")
         warnings.warn(
             "Some columns have standard deviation zero. "
             "The values of these columns will not change.",
             RuntimeWarning,
             stacklevel=2,
         )
-    whitened: Floats = table / np.where(low == high, 1, deviation).astype(table.dtype)
-    return whitened
+    return whitened.reshape(table.shape)
 
 
 def vq(

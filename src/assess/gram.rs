@@ -10,13 +10,15 @@ use crate::distance::kernels::angle::Product;
 use crate::distance::kernels::norm::SAFE_SUMS;
 use crate::distance::missing::{has_gaps, sum_of};
 use crate::distance::points::Points;
-use crate::distance::standardize::summarize_columns;
+use crate::distance::spread::Spread;
 use crate::distance::tile::Tile;
 use crate::job::Job;
 use crate::{Matrix, Result};
 
 /// With fewer columns, the saving is less than the cost of the guard.
 const FEWEST_COLUMNS: usize = 16;
+/// With fewer rows, it is less than the cost of a second copy.
+const FEWEST_ROWS: usize = 256;
 /// A squared distance below this share of the squared norms has lost over eight bits.
 const LEAST_SHARE_OF_NORMS: f64 = 1.0 / 256.0;
 
@@ -29,10 +31,11 @@ struct Gram {
 /// The rows of `table`, if the shortcut applies. A distance that it cannot vouch for is NaN.
 pub(super) fn points(table: Matrix, metric: &Metric, job: Job) -> Result<Option<Points>> {
     let euclidean = matches!(metric, Metric::Euclidean | Metric::SqEuclidean);
-    if !euclidean || table.columns() < FEWEST_COLUMNS || has_gaps(table, job)? {
+    let is_large = table.rows() >= FEWEST_ROWS && table.columns() >= FEWEST_COLUMNS;
+    if !euclidean || !is_large || has_gaps(table, job)? {
         return Ok(None);
     }
-    let means = summarize_columns(table, None, job)?.iter().map(|column| column.mean(0)).collect();
+    let means = Spread::new(&[table], job)?.unscaled_means().collect();
     let gram = Gram { means, takes_root: *metric == Metric::Euclidean };
     Points::prepare(table, Arc::new(gram), job).map(Some)
 }

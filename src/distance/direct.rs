@@ -1,22 +1,30 @@
 //! The commonest metrics straight from the tables, for jobs with too few pairs to repay packing.
 //!
-//! Each lane still sums one pair in the order of the columns, so the bits are those of the tiles.
+//! Each lane still sums one pair in the tiles' order, so the bits are theirs. Whatever is out of the
+//! ordinary is left to them.
 
+use std::mem::discriminant;
 use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
 
 use super::Metric;
-use super::kernels::norm::{Gap, Norm, SAFE_SUMS, SquaredGap};
+use super::kernels::angle::mean;
+use super::kernels::binary::Unequal;
+use super::kernels::norm::{Gap, SAFE_SUMS, SquaredGap};
+use super::kernels::ratio::{GapAndTotal, RelativeGap};
 use super::kernels::term;
+use super::pairwise::cdist_packed;
 use super::places::Places;
 use super::tile::{Lanes, Pairs, Term};
 use crate::job::Job;
 use crate::matrix::{blocks, widen};
 use crate::{Matrix, Real, Result, Values};
 
-/// Distances computed before they are finished and stored.
+/// Distances computed before they are stored.
 const RUN: usize = 64;
+/// Squared lengths of rows that an angle needs no rescaling for.
+const ORDINARY_SQUARES: Range<f64> = 1e-120..1e100;
 
 term!(
     /// Magnitudes order as their bits do, with NaN on top.
@@ -25,6 +33,13 @@ term!(
         [largest.bitcast::<S::i64s>().max((u - v).abs().bitcast::<S::i64s>()).bitcast()]
     }
 );
+term!(UnequalAndProbe<1, 2>, |[differ, probe], [u], [v]| {
+    [Unequal.add::<S>([differ], 0, [u], [v])[0], probe + v * u]
+});
+term!(RelativeGapAndTotal<1, 2>, |[sum, total], [u], [v]| {
+    [RelativeGap.add::<S>([sum], 0, [u], [v])[0], total + (u.abs() + v.abs())]
+});
+term!(Products<1, 3>, |[uv, uu, vv], [u], [v]| [uv + u * v, uu + u * u, vv + v * v]);
 
 /// Every row of `few` against the rows of `many`, which share the lanes of a vector.
 pub(super) struct Direct<'a> {
@@ -32,8 +47,15 @@ pub(super) struct Direct<'a> {
     many: Matrix<'a>,
     /// Whether `few` is the second table.
     swapped: bool,
-    p: f64,
-    r: f64,
+    metric: &'a Metric,
+}
+
+/// One row, and those that it is measured against, one after another.
+#[derive(Clone, Copy)]
+struct Run<'a, T> {
+    row: &'a [T],
+    others: &'a [T],
+    count: usize,
 }
 
 impl<'a> Direct<'a> {
@@ -42,45 +64,49 @@ impl<'a> Direct<'a> {
         first: Matrix<'a>,
         second: Matrix<'a>,
         pairs: Pairs,
-        metric: &Metric,
+        metric: &'a Metric,
     ) -> Option<Self> {
-        let (p, r) = metric.exponents()?;
-        let plain =
-            matches!((p, r), (1.0, 1.0) | (2.0, 1.0 | 2.0) | (f64::INFINITY, f64::INFINITY));
+        use Metric::*;
+        // What a pair and column costs here beyond the tiles, and what packing a cell and a row does.
+        let (metric, per_term, per_cell, per_row) = match metric {
+            Minkowski { p: 2.0 } => (&Euclidean, 1, 5, 10),
+            Euclidean | SqEuclidean | Cityblock | Chebyshev => (metric, 1, 5, 10),
+            Hamming | BrayCurtis | Canberra => (metric, 1, 4, 10),
+            Cosine => (metric, 2, 12, 300),
+            Correlation => (metric, 3, 16, 400),
+            _ => return None,
+        };
         let columns = first.columns();
         let alike = columns == second.columns()
-            && std::mem::discriminant(&first.values()) == std::mem::discriminant(&second.values());
-        let packed =
-            first.values().len() + if pairs == Pairs::All { second.values().len() } else { 0 };
-        let work = pairs.count(first.rows(), second.rows()).saturating_mul(columns + 2);
+            && discriminant(&first.values()) == discriminant(&second.values());
+        let rows = first.rows() + if pairs == Pairs::All { second.rows() } else { 0 };
+        let packing = rows.saturating_mul(per_cell * columns + per_row).saturating_add(3000);
+        let extra =
+            pairs.count(first.rows(), second.rows()).saturating_mul(per_term * (columns + 4));
         let swapped = second.rows() < first.rows();
         let (few, many) = if swapped { (second, first) } else { (first, second) };
-        let quicker = columns > 0 && (work <= 3000 + 5 * packed || few.rows() <= 4);
-        (plain && alike && quicker).then_some(Self { few, many, swapped, p, r })
+        (alike && columns > 0 && extra <= packing).then_some(Self { few, many, swapped, metric })
     }
 
     /// Fills every one of the `places`.
     pub fn store(&self, places: &Places, job: Job) -> Result<()> {
         let (few, many, columns) = (self.few.rows(), self.many.rows(), self.few.columns());
-        let width = (16_384 / columns + 1).next_multiple_of(8);
-        let height = 100_000 / (width * columns) + 1;
+        let width = (16_384 / (columns + 4) + 1).next_multiple_of(16);
+        let height = 200_000 / (width * columns) + 1;
         let tasks = blocks(many, width)
             .flat_map(|others| blocks(few, height).map(move |rows| (rows, others.clone())));
-        job.sized(places.pairs.count(few, many) * (columns + 2)).for_each(
-            tasks,
-            |(rows, others)| {
-                match (self.few.values(), self.many.values()) {
-                    (Values::F32(few), Values::F32(many)) => {
-                        self.store_block((few, rows), (many, others), places, job)
-                    }
-                    (Values::F64(few), Values::F64(many)) => {
-                        self.store_block((few, rows), (many, others), places, job)
-                    }
-                    _ => unreachable!("the tables are of one type"),
+        let work = places.pairs.count(few, many) * (columns + 4);
+        job.sized(work).for_each(tasks, |(rows, others)| {
+            match (self.few.values(), self.many.values()) {
+                (Values::F32(few), Values::F32(many)) => {
+                    self.store_block((few, rows), (many, others), places, job)
                 }
-                Ok(())
-            },
-        )
+                (Values::F64(few), Values::F64(many)) => {
+                    self.store_block((few, rows), (many, others), places, job)
+                }
+                _ => unreachable!("the tables are of one type"),
+            }
+        })
     }
 
     fn store_block<T: Real>(
@@ -89,86 +115,191 @@ impl<'a> Direct<'a> {
         (many, others): (&[T], Range<usize>),
         places: &Places,
         job: Job,
-    ) {
-        let (columns, mut run) = (self.few.columns(), [0.0; RUN]);
-        dispatch!(job.level, simd => for row in rows {
-            let start = if places.pairs == Pairs::Upper { others.start.max(row + 1) } else { others.start };
-            for left in (start..others.end).step_by(RUN) {
+    ) -> Result<()> {
+        let (columns, mut distances) = (self.few.columns(), [0.0; RUN]);
+        for row in rows {
+            for left in places.pairs.columns_of(row, &others).step_by(RUN) {
                 let count = RUN.min(others.end - left);
-                let (u, vs) = (&few[row * columns..][..columns], &many[left * columns..][..count * columns]);
-                let safe = match self.p {
-                    1.0 => self.sum(simd, Gap, u, vs, count, &mut run),
-                    2.0 => self.sum(simd, SquaredGap, u, vs, count, &mut run),
-                    _ => self.sum(simd, LargestGapOrNan, u, vs, count, &mut run),
+                let run = Run {
+                    row: &few[row * columns..][..columns],
+                    others: &many[left * columns..][..count * columns],
+                    count,
                 };
-                if !safe {
-                    self.repair(u, vs, &mut run);
+                if !dispatch!(job.level, simd => run.measure(simd, self.metric, &mut distances)) {
+                    run.repair(self.metric, &mut distances[..count], job)?;
                 }
                 // SAFETY: each pair is in one task.
                 unsafe {
-                    if self.swapped {
-                        (0..count).for_each(|k| places.store(left + k, row, &run[k..=k]));
-                    } else {
-                        places.store(row, left, &run[..count]);
+                    match self.swapped {
+                        true => places.store_down(left, row, &distances[..count]),
+                        false => places.store(row, left, &distances[..count]),
                     }
                 }
             }
-        });
+        }
+        Ok(())
     }
+}
 
-    /// Leaves the distances from `u` to the `count` rows of `vs`, and says whether all are sure.
-    /// One that is not is NaN.
+/// `value` where `size` lies in `range`, and else NaN.
+#[inline(always)]
+fn provided<S: Simd>(size: Lanes<S>, range: Range<f64>, value: Lanes<S>) -> Lanes<S> {
+    let within = size.simd_ge(range.start) & size.simd_lt(range.end);
+    within.select(value, Lanes::<S>::splat(size.token(), f64::NAN))
+}
+
+impl<T: Real> Run<'_, T> {
+    /// Writes the distances, with NaN for those that are not sure, and says whether all are.
     #[inline(always)]
-    fn sum<S: Simd, T: Real>(
-        &self,
-        simd: S,
-        term: impl Term<1, 1>,
-        u: &[T],
-        vs: &[T],
-        count: usize,
-        out: &mut [f64; RUN],
-    ) -> bool {
-        // Four pairs at least, or each addition would wait for the last.
-        let (lanes, columns) = (Lanes::<S>::LEN, u.len());
-        let (group, mut all_safe) = (lanes.max(4), true);
-        for first in (0..count).step_by(group) {
-            let mut rows = [u; 8];
-            for (offset, row) in rows.iter_mut().enumerate().take(group) {
-                *row = &vs[(first + offset).min(count - 1) * columns..][..columns];
-            }
-            let mut sums = [[Lanes::<S>::splat(simd, 0.0)]; 2];
-            for column in 0..columns {
-                let own = Lanes::<S>::splat(simd, widen(u[column]));
-                for (vector, sum) in sums.iter_mut().enumerate().take(group / lanes) {
-                    let others = Lanes::<S>::from_fn(
-                        simd,
-                        #[inline(always)]
-                        |lane| widen(rows[vector * lanes + lane][column]),
-                    );
-                    *sum = term.add::<S>(*sum, column, [own], [others]);
+    fn measure<S: Simd>(self, simd: S, metric: &Metric, out: &mut [f64; RUN]) -> bool {
+        let (lanes, columns) = (Lanes::<S>::LEN, self.row.len() as f64);
+        let mut sure = true;
+        macro_rules! for_each_vector {
+            ($vectors:literal, |$first:ident| $all_sums:expr, |$sums:pat_param| $distance:expr) => {
+                for $first in (0..self.count).step_by($vectors * lanes) {
+                    for (vector, $sums) in $all_sums.into_iter().enumerate() {
+                        let distances: Lanes<S> = $distance;
+                        sure &= distances.is_nan().all_false();
+                        distances.store_slice(&mut out[$first + vector * lanes..][..lanes]);
+                    }
                 }
+            };
+        }
+        // Two vectors at once if there are so many pairs, or each addition would wait for the last.
+        macro_rules! in_order {
+            ($term:expr, |$sums:pat_param| $distance:expr) => {
+                if self.count > lanes {
+                    for_each_vector!(2, |first| self.sums::<S, _, 2>(simd, $term, first), |$sums| {
+                        $distance
+                    })
+                } else {
+                    for_each_vector!(1, |first| self.sums::<S, _, 1>(simd, $term, first), |$sums| {
+                        $distance
+                    })
+                }
+            };
+        }
+        const NOT_HUGE: Range<f64> = 0.0..1e280;
+        match metric {
+            Metric::Euclidean | Metric::SqEuclidean => in_order!(SquaredGap, |[sum]| {
+                provided::<S>(
+                    sum,
+                    SAFE_SUMS,
+                    if matches!(metric, Metric::Euclidean) { sum.sqrt() } else { sum },
+                )
+            }),
+            Metric::Cityblock => in_order!(Gap, |[sum]| provided::<S>(sum, SAFE_SUMS, sum)),
+            Metric::Chebyshev => in_order!(LargestGapOrNan, |[largest]| largest),
+            Metric::Hamming => {
+                in_order!(UnequalAndProbe, |[differ, probe]| probe
+                    .is_nan()
+                    .select(probe, differ / columns))
             }
-            for (vector, [sum]) in sums.into_iter().enumerate().take(group / lanes) {
-                let safe = sum.simd_ge(SAFE_SUMS.start) & sum.simd_lt(SAFE_SUMS.end);
-                all_safe &= safe.all_true();
-                let distance = if self.r == 2.0 { sum.sqrt() } else { sum };
-                safe.select(distance, Lanes::<S>::splat(simd, f64::NAN))
-                    .store_slice(&mut out[first + vector * lanes..][..lanes]);
+            Metric::BrayCurtis => in_order!(GapAndTotal, |[gap, total]| {
+                provided::<S>(gap + total, NOT_HUGE, gap / total)
+            }),
+            Metric::Canberra => {
+                in_order!(RelativeGapAndTotal, |[sum, total]| provided::<S>(total, NOT_HUGE, sum))
+            }
+            _ => {
+                let origin = matches!(metric, Metric::Correlation).then(|| mean(self.row));
+                for_each_vector!(1, |first| [self.products(simd, origin, first)], |[uv, uu, vv]| {
+                    let cosine = (uv / (uu.sqrt() * vv.sqrt())).max(-1.0).min(1.0);
+                    provided::<S>(
+                        uu,
+                        ORDINARY_SQUARES,
+                        provided::<S>(vv, ORDINARY_SQUARES, -cosine + 1.0),
+                    )
+                })
             }
         }
-        all_safe
+        sure
+    }
+
+    /// The other row of that index, or the last.
+    #[inline(always)]
+    fn other(&self, index: usize) -> &[T] {
+        &self.others[index.min(self.count - 1) * self.row.len()..][..self.row.len()]
+    }
+
+    /// The rows in the lanes of a vector. Lanes that the vector lacks go unused.
+    #[inline(always)]
+    fn lanes<S: Simd>(&self, first: usize) -> [&[T]; 8] {
+        let mut rows = [self.row; 8];
+        for (lane, row) in rows.iter_mut().enumerate().take(Lanes::<S>::LEN) {
+            *row = self.other(first + lane);
+        }
+        rows
+    }
+
+    #[inline(always)]
+    fn sums<S: Simd, const N: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        term: impl Term<1, N>,
+        first: usize,
+    ) -> [[Lanes<S>; N]; VECTORS] {
+        let rows = [self.lanes::<S>(first), self.lanes::<S>(first + Lanes::<S>::LEN)];
+        let mut sums = [[Lanes::<S>::splat(simd, 0.0); N]; VECTORS];
+        for column in 0..self.row.len() {
+            let own = Lanes::<S>::splat(simd, widen(self.row[column]));
+            for (sums, rows) in sums.iter_mut().zip(&rows) {
+                *sums = term.add::<S>(*sums, column, [own], [gather(simd, rows, column)]);
+            }
+        }
+        sums
+    }
+
+    /// The sums of [`Products`], even and odd columns apart as in `Tile::sum_halves`. Given this
+    /// row's mean, all rows are centred.
+    #[inline(always)]
+    fn products<S: Simd>(&self, simd: S, own_mean: Option<f64>, first: usize) -> [Lanes<S>; 3] {
+        let (rows, zero) = (self.lanes::<S>(first), Lanes::<S>::splat(simd, 0.0));
+        let mut means = zero;
+        for lane in 0..if own_mean.is_some() { Lanes::<S>::LEN.min(self.count - first) } else { 0 }
+        {
+            means[lane] = mean(self.other(first + lane));
+        }
+        macro_rules! add {
+            ($sums:expr, $column:expr) => {{
+                let own =
+                    Lanes::<S>::splat(simd, widen(self.row[$column]) - own_mean.unwrap_or(0.0));
+                Products.add::<S>($sums, 0, [own], [gather(simd, &rows, $column) - means])
+            }};
+        }
+        let (mut even, mut odd, columns) = ([zero; 3], [zero; 3], self.row.len());
+        for pair in 0..columns / 2 {
+            (even, odd) = (add!(even, 2 * pair), add!(odd, 2 * pair + 1));
+        }
+        let sums = [even[0] + odd[0], even[1] + odd[1], even[2] + odd[2]];
+        if columns % 2 == 1 { add!(sums, columns - 1) } else { sums }
     }
 
     #[inline(never)]
-    fn repair<T: Real>(&self, u: &[T], vs: &[T], distances: &mut [f64]) {
-        let norm = Norm::unweighted(self.p, self.r, u.len());
-        for (distance, v) in distances.iter_mut().zip(vs.chunks_exact(u.len())) {
-            if distance.is_nan() {
-                let equal =
-                    u.iter().zip(v).fold(true, |all, (&u, &v)| all & (widen(u) - widen(v) == 0.0));
-                let [u, v] = [u, v].map(|row| row.iter().map(|&cell| widen(cell)));
-                *distance = if equal { 0.0 } else { norm.careful(u, v) };
+    fn repair(self, metric: &Metric, distances: &mut [f64], job: Job) -> Result<()> {
+        // Equal rows are common, and their sum of zero looks like an underflow.
+        if metric.exponents().is_some() {
+            for (index, distance) in distances.iter_mut().enumerate().filter(|(_, d)| d.is_nan()) {
+                let cells = self.row.iter().zip(self.other(index));
+                if cells.fold(true, |all, (&u, &v)| all & (widen(u) - widen(v) == 0.0)) {
+                    *distance = 0.0;
+                }
             }
         }
+        if distances.iter().any(|distance| distance.is_nan()) {
+            let row = Matrix::new(self.row, 1, self.row.len())?;
+            let others = Matrix::new(self.others, self.count, self.row.len())?;
+            cdist_packed(row, others, metric, distances, job.serial().silent())?;
+        }
+        Ok(())
     }
+}
+
+#[inline(always)]
+fn gather<S: Simd, T: Real>(simd: S, rows: &[&[T]; 8], column: usize) -> Lanes<S> {
+    Lanes::<S>::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| widen(rows[lane][column]),
+    )
 }

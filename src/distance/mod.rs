@@ -15,7 +15,8 @@ pub(crate) mod missing;
 pub(crate) mod pairwise;
 mod places;
 pub(crate) mod points;
-mod square;
+pub(crate) mod spread;
+pub(crate) mod square;
 pub(crate) mod standardize;
 pub(crate) mod tile;
 
@@ -23,5 +24,6 @@ pub use condensed::Condensed;
 pub use metric::Metric;
 pub use missing::*;
 pub use pairwise::{cdist, cdist_into, pdist, pdist_into};
+pub use spread::{Whitened, whiten};
 pub use square::{Cell, Symmetry, to_condensed, to_square};
 pub use standardize::*;

@@ -1,6 +1,5 @@
 //! Shares the tiles of a job among threads, and stores them as `pdist` and `cdist` do.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::Metric;
@@ -93,9 +92,7 @@ fn overwrite<T: Real>(
     if out.len() != len {
         return Err(Error::argument("out", format!("it holds {} values, not {len}", out.len())));
     }
-    // SAFETY: the two types have one layout, and only numbers are ever written to `Places`.
-    let out = unsafe { &mut *(std::ptr::from_mut(out) as *mut [MaybeUninit<T>]) };
-    store_tables(first, second, metric, &Places::new(out, pairs, second.rows()), job)
+    store_tables(first, second, metric, &Places::overwriting(out, pairs, second.rows()), job)
 }
 
 const DISTANCE_MATRIX: &str = "the distance matrix";
@@ -177,10 +174,23 @@ fn store_tables(
     store(&first, &second, places, job)
 }
 
+/// [`cdist_into`] by way of tiles, however few the pairs.
+pub(super) fn cdist_packed(
+    first: Matrix,
+    second: Matrix,
+    metric: &Metric,
+    out: &mut [f64],
+    job: Job,
+) -> Result<()> {
+    let (first, second) = Points::pair(first, second, metric, job)?;
+    store(&first, &second, &Places::overwriting(out, Pairs::All, second.len()), job)
+}
+
 fn store(first: &Points, second: &Points, places: &Places, job: Job) -> Result<()> {
     let (height, width) = tile_shape(first);
     // Cheap sums are bound by the cache, and a flat tile stays in its first level.
-    let shape = (if first.kernel.cost() <= 16 { PANEL } else { height }, width);
+    let shape =
+        (if first.kernel.cost() <= 16 && second.len() > 64 { PANEL } else { height }, width);
     for_each_part(first, second, places.pairs, job, &|rows, columns, scratch| {
         tiles(rows, columns, places.pairs, shape).try_for_each(|(rows, columns)| {
             // SAFETY: each pair is in one tile of one part.

@@ -40,6 +40,16 @@ impl<'a> Places<'a> {
         Self { cells, pairs, columns }
     }
 
+    /// Like [`new`](Self::new), over numbers that are already there.
+    pub fn overwriting<T: Real>(out: &'a mut [T], pairs: Pairs, columns: usize) -> Self {
+        // SAFETY: the two types have one layout, and only numbers are ever stored.
+        Self::new(
+            unsafe { &mut *(std::ptr::from_mut(out) as *mut [MaybeUninit<T>]) },
+            pairs,
+            columns,
+        )
+    }
+
     /// The output, if it holds `f64`.
     pub fn doubles(&self) -> Option<&Scatter<'a, MaybeUninit<f64>>> {
         if let Cells::F64(cells) = &self.cells { Some(cells) } else { None }
@@ -54,6 +64,25 @@ impl<'a> Places<'a> {
             Pairs::Upper => pair_index(self.columns, row, column),
         };
         start..start + count
+    }
+
+    /// Stores the `distances` to `column` from `row` and those below it, in a rectangle.
+    ///
+    /// # Safety
+    /// As for [`store`](Self::store).
+    pub unsafe fn store_down(&self, row: usize, column: usize, distances: &[f64]) {
+        let spans = (row..).map(|row| row * self.columns + column).map(|at| at..at + 1);
+        for (span, &distance) in spans.zip(distances) {
+            // SAFETY: each pair has a cell of its own, and the caller has these pairs to itself.
+            unsafe {
+                match &self.cells {
+                    Cells::F32(cells) => {
+                        cells.slice_mut(span)[0] = MaybeUninit::new(distance as f32)
+                    }
+                    Cells::F64(cells) => cells.slice_mut(span)[0] = MaybeUninit::new(distance),
+                }
+            }
+        }
     }
 
     /// Stores the `distances` from `row` to `column` and those after it.

@@ -58,11 +58,11 @@ pub fn to_square<T: Cell>(condensed: &[T], control: Option<&Control>) -> Result<
     let mut square = memory::zeroed("the square matrix", rows, rows)?;
     let bands = blocks(rows, BAND).zip(square.chunks_mut(BAND * rows));
     Job::new(control).sized(square_len(rows)).for_each(bands, |(band, out)| {
-        for left in (0..band.end).step_by(BAND) {
-            for (row, out) in band.clone().zip(out.chunks_mut(rows)) {
-                for column in left..row.min(left + BAND) {
-                    out[column] = condensed[pair_index(rows, column, row)];
-                }
+        let above = |column| &condensed[pair_index(rows, column, band.start)..];
+        set_columns(out, rows, band.start, above);
+        for (row, out) in band.clone().zip(out.chunks_mut(rows)) {
+            for column in band.start..row {
+                out[column] = condensed[pair_index(rows, column, row)];
             }
         }
         for (row, out) in band.zip(out.chunks_mut(rows)) {
@@ -71,6 +71,27 @@ pub fn to_square<T: Cell>(condensed: &[T], control: Option<&Control>) -> Result<
         Ok(())
     })?;
     Ok(square)
+}
+
+/// Copies into the first `count` columns of `rows`, which are `width` wide, what `column` gives.
+pub(crate) fn set_columns<'a, T: Copy + 'a>(
+    rows: &mut [T],
+    width: usize,
+    count: usize,
+    column: impl Fn(usize) -> &'a [T],
+) {
+    const AT_ONCE: usize = 8;
+    let (height, whole) = (rows.len() / width, count / AT_ONCE * AT_ONCE);
+    for left in (0..whole).step_by(AT_ONCE) {
+        let columns: [&[T]; AT_ONCE] = std::array::from_fn(|k| &column(left + k)[..height]);
+        for row in 0..height {
+            let cells: [T; AT_ONCE] = std::array::from_fn(|k| columns[k][row]);
+            rows[row * width + left..][..AT_ONCE].copy_from_slice(&cells);
+        }
+    }
+    for left in whole..count {
+        rows.chunks_exact_mut(width).zip(column(left)).for_each(|(row, &cell)| row[left] = cell);
+    }
 }
 
 fn square_len(rows: usize) -> usize {

@@ -207,7 +207,8 @@ fn summarize(
         let group = labels.map_or(0, |labels| labels[row]);
         for (summary, &cell) in summaries.iter_mut().zip(&cells).filter(|(_, x)| !x.is_nan()) {
             // Welford's update leaves a constant group with no spread at all.
-            let value = cell / summary.unit - summary.min / summary.unit;
+            let scale = unit_scale(summary.unit);
+            let value = cell * scale - summary.min * scale;
             let moments = &mut summary.groups[group];
             let step = value - moments.mean;
             moments.count += 1.0;

@@ -6,8 +6,8 @@ use super::bounds::{Bounds, CHUNK, Chunk, PerRow, Scratch, VECTORS};
 use super::codebook::Codebook;
 use super::prepared::{Across, Encoder, Layout, Prepared, all_finite};
 use super::rows::Rows;
-use super::sparse;
 use super::sweep::{Sweep, every_centre};
+use super::{exact, sparse};
 use crate::Result;
 use crate::job::Job;
 use crate::matrix::blocks;
@@ -73,8 +73,7 @@ impl Search {
     }
 
     fn sweep(&mut self, rows: &Rows, across: &Across, codebook: &Codebook, job: Job) -> Result<()> {
-        let share = rows.len.div_ceil(2 * job.threads()).max(512).next_multiple_of(PANEL);
-        let size = rows_per_task(codebook, PANEL).min(share);
+        let size = rows_per_sweep(rows, codebook, job);
         let tasks = blocks(rows.len, size).zip(self.labels.chunks_mut(size));
         let everything = every_centre(codebook);
         let new_sweep = || Sweep::new(rows, None, codebook);
@@ -140,6 +139,40 @@ fn rows_per_task(codebook: &Codebook, unit: usize) -> usize {
     ((1 << 22) / (codebook.k * (codebook.columns + 16))).clamp(1, 4096).next_multiple_of(unit)
 }
 
+/// The same for a pass that keeps no bounds, and few enough that every thread gets some.
+fn rows_per_sweep(rows: &Rows, codebook: &Codebook, job: Job) -> usize {
+    let share = rows.len.div_ceil(2 * job.threads()).max(8192 / rows.row_work() + 1);
+    rows_per_task(codebook, PANEL).min(share.next_multiple_of(PANEL))
+}
+
+/// Labels the rows of a dense table without the screen.
+fn assign_exactly(rows: &Rows, centres: &[f64], labels: &mut [u32], job: Job) -> Result<()> {
+    let targets = rows.targets(centres);
+    let size = (1 << 17) / (centres.len() + 64) + 1;
+    let tasks = blocks(rows.len, size).zip(labels.chunks_mut(size));
+    job.sized(rows.len.saturating_mul(centres.len()))
+        .for_each_with(
+            tasks,
+            || Ok((rows.buffer(), Vec::new())),
+            |(buffer, candidates), (block, labels)| {
+                dispatch!(job.level, simd => { for (row, label) in block.zip(labels) {
+                let point = rows.stored(row, buffer);
+                candidates.clear();
+                for (index, centre) in centres.chunks_exact(rows.columns).enumerate() {
+                    candidates.push((index, exact::distance(simd, point, centre)));
+                }
+                if !candidates[0].1.is_finite() {
+                    rows.given.table.ensure_finite(rows.position(row))?;
+                }
+                let offsets = |centre| exact::offsets(point, targets.point(centre));
+                *label = exact::pick(candidates, rows.columns, offsets) as u32;
+            }
+            Ok(()) })
+            },
+        )
+        .map(drop)
+}
+
 /// Labels the rows in one pass, with no memory that grows with them but the results'.
 ///
 /// `distances` is empty, or gets each row's distance to its centre.
@@ -152,14 +185,15 @@ pub(super) fn assign_once(
     let rows = &prepared.rows;
     let mut labels = zeroed("the labels", rows.len, 1)?;
     let Some(quantiser) = &prepared.quantiser else {
-        sparse::assign(rows, centres, &mut labels, job)?;
+        let assign = if rows.is_sparse() { sparse::assign } else { assign_exactly };
+        assign(rows, centres, &mut labels, job)?;
         if !distances.is_empty() {
             distances.copy_from_slice(&rows.distances(centres, &labels, job)?);
         }
         return Ok(labels);
     };
     let codebook = &Codebook::in_order(quantiser, centres, job)?;
-    let (targets, size) = (rows.targets(centres), rows_per_task(codebook, PANEL));
+    let (targets, size) = (rows.targets(centres), rows_per_sweep(rows, codebook, job));
     let distances = distances.chunks_mut(size).chain(std::iter::repeat_with(Default::default));
     let tasks = blocks(rows.len, size).zip(labels.chunks_mut(size)).zip(distances);
     let job = job.sized(rows.work().saturating_mul(codebook.k + 16) / 8);

@@ -41,7 +41,7 @@ pub fn predict<'a>(
     control: Option<&Control>,
 ) -> Result<Vec<u32>> {
     let job = Job::new(control);
-    let prepared = Prepared::new(observations.into().unweighted(), job)?;
+    let prepared = Prepared::for_one_pass(observations.into().unweighted(), centres.rows(), job)?;
     assign_once(&prepared, &prepared.rows.adopt(centres)?, &mut [], job)
 }
 
@@ -63,7 +63,7 @@ pub fn nearest<'a>(
     control: Option<&Control>,
 ) -> Result<Nearest> {
     let job = Job::new(control);
-    let prepared = Prepared::new(observations.into().unweighted(), job)?;
+    let prepared = Prepared::for_one_pass(observations.into().unweighted(), centres.rows(), job)?;
     let rows = &prepared.rows;
     let (centres, mut distances) = (rows.adopt(centres)?, zeroed("the distances", rows.len, 1)?);
     let labels = assign_once(&prepared, &centres, &mut distances, job)?;

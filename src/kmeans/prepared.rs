@@ -3,6 +3,7 @@
 use fearless_simd::{dispatch, prelude::*};
 
 use super::Observations;
+use super::observations::Table;
 use super::patches::{MOST_COLUMNS, Patches};
 use super::rows::Rows;
 use super::sweep::BATCH;
@@ -39,7 +40,7 @@ impl Layout {
 
 pub(super) struct Prepared<'a> {
     pub rows: Rows<'a>,
-    /// `None` for a sparse table, and for one whose rows are all absent.
+    /// `None` for a sparse table, one whose rows are all absent, and one not worth screening.
     pub quantiser: Option<Quantiser>,
     pub along: Option<Codes>,
     pub across: Option<Across>,
@@ -66,6 +67,19 @@ impl<'a> Prepared<'a> {
             rows.inspect(job)?;
         }
         Ok(Self { rows, quantiser, along: None, across: None, patches: None })
+    }
+
+    /// For labelling once, against `k` centres. With few of those or few rows, `f64` is quicker.
+    pub fn for_one_pass(given: Observations<'a>, k: usize, job: Job) -> Result<Self> {
+        let (rows, columns) = given.shape();
+        let exactly = [k, columns + 48].into_iter().fold(rows, usize::saturating_mul);
+        let encoded = 4 * rows.min(400) + 6 * rows + k.saturating_mul(24) + 200;
+        if matches!(given.table, Table::Sparse(_)) || exactly > encoded.saturating_mul(columns + 4)
+        {
+            return Self::new(given, job);
+        }
+        let rows = Rows::new(given, job)?;
+        Ok(Self { rows, quantiser: None, along: None, across: None, patches: None })
     }
 
     /// Makes the codes in one layout, unless they are there. Fails if a cell is not finite.

@@ -9,6 +9,7 @@ use fearless_simd::{dispatch, prelude::*};
 use super::exact;
 use super::observations::{Metric, Observations, Table};
 use super::sparse::Outline;
+use crate::distance::missing::first_undefined;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::memory::zeroed;
@@ -247,9 +248,9 @@ impl<'a> Rows<'a> {
 
     /// Copies a whole row, zeros included.
     pub fn copy(&self, row: usize, point: &mut [f64]) {
+        let Some(indices) = self.indices(row) else { return self.make(row, point) };
         let mut buffer = self.buffer();
         let cells = self.stored(row, &mut buffer);
-        let Some(indices) = self.indices(row) else { return point.copy_from_slice(cells) };
         point.fill(0.0);
         indices.iter().zip(cells).for_each(|(&column, &cell)| point[column as usize] = cell);
     }
@@ -274,7 +275,7 @@ impl<'a> Rows<'a> {
         let mut points = zeroed("the centres", count, columns)?;
         centres.values().copy_to(&mut points);
         for (index, point) in points.chunks_mut(columns).enumerate() {
-            if let Some(value) = point.iter().find(|value| !value.is_finite()) {
+            if let Some((_, value)) = first_undefined(point) {
                 return refuse(format!("centre {index} holds {value}; every value must be finite"));
             }
             if !normalise(point, metric) {

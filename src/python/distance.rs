@@ -1,14 +1,17 @@
 //! Bindings for [`crate::distance`].
 
 use numpy::prelude::*;
-use numpy::{Element, PyReadonlyArrayDyn, PyReadwriteArrayDyn};
+use numpy::{Element, PyReadonlyArrayDyn, PyReadwriteArrayDyn, PyUntypedArray};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use super::arrays::{Floats, slice};
+use super::arrays::{Floats, slice, table};
 use super::runtime::run;
+use crate::distance::square::set_columns;
 use crate::distance::{self, Cell, Metric, Symmetry};
-use crate::{Matrix, Real};
+use crate::job::Job;
+use crate::matrix::{blocks, with_slice};
+use crate::{Matrix, Real, memory};
 
 /// A metric with its arguments.
 #[pyclass(name = "Metric", module = "clustrs._clustrs.distance", frozen)]
@@ -82,8 +85,35 @@ pub(super) fn distance_work(first: Matrix, second: Matrix, metric: &Metric) -> u
     (first.rows() + 8).saturating_mul(second.rows() + 8).saturating_mul(per_pair)
 }
 
-/// `pdist` of one table or `cdist` of two, flat. `out` is an array to fill, or whether to return
-/// float32.
+/// [`pairwise`] for plain arrays that need no conversion and a metric with no arguments, or else
+/// `None`. On a tiny table, Python's checks would take longer than all the rest.
+#[pyfunction]
+#[pyo3(signature = (metric, first, second=None))]
+fn pairwise_if_plain<'py>(
+    metric: &Bound<'py, PyAny>,
+    first: &Bound<'py, PyAny>,
+    second: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let plain = |array: &Bound<'py, PyAny>| -> Option<Floats<'py>> {
+        let array = array.cast_exact::<PyUntypedArray>().ok()?;
+        (array.ndim() == 2 && array.is_c_contiguous() && array.is_aligned())
+            .then(|| array.extract().ok())?
+    };
+    let name = metric.extract::<&str>().ok();
+    let (Some(Ok(named)), Some(first), second @ (None | Some(Some(_)))) =
+        (name.map(str::parse), plain(first), second.map(plain))
+    else {
+        return Ok(None);
+    };
+    let (first, second) =
+        (first.matrix()?, second.iter().flatten().next().map(Floats::matrix).transpose()?);
+    if second.is_some_and(|second| second.columns() != first.columns()) {
+        return Ok(None);
+    }
+    allocating::<f64>(metric.py(), first, second, &named).map(Some)
+}
+
+/// `pdist` of one table or `cdist` of two. `out` is an array to fill, or whether to return float32.
 #[pyfunction]
 fn pairwise<'py>(
     first: Floats<'py>,
@@ -115,7 +145,10 @@ fn allocating<'py, T: Real + Element>(
             None => distance::pdist::<T>(first, metric, control),
             Some(second) => distance::cdist(first, second, metric, control),
         })?;
-    Ok(distances.into_pyarray(py).into_any())
+    Ok(match second {
+        None => distances.into_pyarray(py).into_any(),
+        Some(second) => table(py, distances, first.rows(), second.rows())?.into_any(),
+    })
 }
 
 fn filling<T: Real + Element>(
@@ -157,8 +190,54 @@ fn squareform<'py>(distances: &Bound<'py, PyAny>, check: bool) -> PyResult<Bound
     Err(PyTypeError::new_err("an array of floats or integers is required"))
 }
 
+/// The whitened table, in its own type, and the columns' deviations.
+#[pyfunction]
+fn whiten<'py>(
+    py: Python<'py>,
+    cells: Floats<'py>,
+) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+    fn typed<'py, T: Real + Element>(
+        py: Python<'py>,
+        given: Matrix,
+        _: &[T],
+    ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+        let found =
+            run(py, 12 * given.values().len(), |control| distance::whiten::<T>(given, control))?;
+        Ok((found.cells.into_pyarray(py).into_any(), found.deviations.into_pyarray(py).into_any()))
+    }
+    with_slice!(cells.values()?, values => typed(py, cells.matrix()?, values))
+}
+
+/// A C-ordered copy of the transpose of a table that is not empty: a frame's columns as rows.
+#[pyfunction]
+fn transposed<'py>(py: Python<'py>, cells: Floats<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn typed<'py, T: Real + Element>(
+        py: Python<'py>,
+        given: Matrix,
+        cells: &[T],
+    ) -> PyResult<Bound<'py, PyAny>> {
+        given.ensure_not_empty()?;
+        let (rows, columns) = (given.columns(), given.rows());
+        let copy = run(py, 6 * cells.len(), |control| {
+            let mut copy = memory::zeroed::<T>("a copy of the table by rows", rows, columns)?;
+            let height = (16_384 / columns).max(16).next_multiple_of(16);
+            let bands = blocks(rows, height).zip(copy.chunks_mut(height * columns));
+            Job::new(control).for_each(bands, |(band, out)| {
+                set_columns(out, columns, columns, |column| &cells[column * rows + band.start..]);
+                Ok(())
+            })?;
+            Ok(copy)
+        })?;
+        Ok(table(py, copy, rows, columns)?.into_any())
+    }
+    with_slice!(cells.values()?, values => typed(py, cells.matrix()?, values))
+}
+
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyMetric>()?;
     module.add_function(wrap_pyfunction!(pairwise, module)?)?;
+    module.add_function(wrap_pyfunction!(pairwise_if_plain, module)?)?;
+    module.add_function(wrap_pyfunction!(transposed, module)?)?;
+    module.add_function(wrap_pyfunction!(whiten, module)?)?;
     module.add_function(wrap_pyfunction!(squareform, module)?)
 }

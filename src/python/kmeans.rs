@@ -53,7 +53,8 @@ impl Rows<'_> {
 /// About the operations in measuring every row against `k` centres, `passes` times.
 fn work(rows: Observations, k: usize, passes: usize) -> usize {
     let (rows, columns) = rows.shape();
-    [columns + 16, k.saturating_add(16), passes].into_iter().fold(rows, usize::saturating_mul) / 8
+    let factors = [columns + 16, k.saturating_add(64), passes];
+    factors.into_iter().fold(rows.saturating_add(k), usize::saturating_mul) / 8
 }
 
 /// Returns the labels, centres, inertia, iterations and whether it converged.

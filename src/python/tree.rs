@@ -236,7 +236,17 @@ fn observations(pairs: usize) -> PyResult<usize> {
     Ok(rows_for(pairs)?)
 }
 
+#[pyfunction]
+fn same_groups(
+    first: PyReadonlyArray1<'_, i64>,
+    second: PyReadonlyArray1<'_, i64>,
+) -> PyResult<bool> {
+    let (py, first, second) = (first.py(), slice(&first)?, slice(&second)?);
+    run(py, walk(first.len()), |_| crate::tree::same_groups(first, second))
+}
+
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(same_groups, module)?)?;
     module.add_function(wrap_pyfunction!(observations, module)?)?;
     module.add_class::<Layout>()?;
     module.add_class::<PyDendrogram>()

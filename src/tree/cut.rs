@@ -160,6 +160,25 @@ impl Dendrogram {
     }
 }
 
+/// Whether two lists of labels make the same groups, in O(n log k) time for `k` groups.
+///
+/// ```
+/// assert!(clustrs::tree::same_groups(&[1, 7, 1], &['b', 'a', 'b'])?);
+/// assert!(!clustrs::tree::same_groups(&[1, 2, 3], &[1, 2, 1])?);
+/// # Ok::<(), clustrs::Error>(())
+/// ```
+///
+/// # Errors
+/// If memory is short.
+pub fn same_groups<A: Ord + Copy, B: Ord + Copy>(first: &[A], second: &[B]) -> Result<bool> {
+    let mut pairs = memory::collect(first.iter().copied().zip(second.iter().copied()))?;
+    pairs.sort_unstable_by_key(|pair| pair.0);
+    pairs.dedup();
+    let first_decides = pairs.is_sorted_by(|a, b| a.0 < b.0);
+    pairs.sort_unstable_by_key(|pair| pair.1);
+    Ok(first.len() == second.len() && first_decides && pairs.is_sorted_by(|a, b| a.1 < b.1))
+}
+
 /// The labels once groups `a` and `b` are one, still numbered by first appearance.
 #[inline(always)]
 fn join_groups(before: &[usize], a: usize, b: usize, after: &mut [usize]) {

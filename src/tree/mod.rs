@@ -10,7 +10,7 @@ mod newick;
 mod ordering;
 mod schedule;
 
-pub use cut::Cuts;
+pub use cut::{Cuts, same_groups};
 pub use dendrogram::{Dendrogram, Merge};
 pub use flat::{Criterion, Leader};
 pub use inconsistency::Inconsistency;

@@ -179,16 +179,19 @@ def test_huge_and_tiny(scale):
     assert_allclose(pdist(X * scale, "mahalanobis", VI=np.eye(3)), pdist(X) * scale, rtol=1e-12)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock", "chebyshev"])
+@pytest.mark.parametrize("metric", [*SAME_BITS[:7], "braycurtis", "canberra", "hamming"])
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 def test_few_pairs_get_the_bits_of_many(metric, dtype, simd_level):
     X = make("noise", 150, 5)
     X[:9] *= np.array([1, 1e160, 1e-170, 1e-170, 1e300, 1e-310, 0, 0, 1])[:, None]
     X[9:13, 2] = np.nan, np.inf, np.inf, -np.inf
+    X[140:] = X[139]
+    X[100] = 0.1
     X = X.astype(dtype)
     square = cdist(X, X, metric)
     assert_array_equal(pdist(X[:14], metric), square[np.triu_indices(14, 1)])
-    for rows in [slice(0, 1), slice(2, 5), slice(7, 11)]:
+    assert_array_equal(pdist(X[20:29], metric), square[20:, 20:][np.triu_indices(9, 1)])
+    for rows in [slice(0, 1), slice(2, 5), slice(7, 11), slice(139, 141)]:
         assert_array_equal(cdist(X[rows], X, metric), square[rows])
         assert_array_equal(cdist(X, X[rows], metric), square[:, rows])
 
@@ -200,6 +203,20 @@ def test_seuclidean_divides_exactly(simd_level):
         X = rng.normal(size=(300, 1))
         expected = scipy_distance.pdist(X, "seuclidean", V=[variance])
         assert_array_equal(pdist(X, "seuclidean", V=[variance]), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", ">f8"])
+@pytest.mark.parametrize("shape", [(5001, 3), (37, 403), (1100, 16)])
+def test_large_tables_in_fortran_order(shape, dtype):
+    X = make("noise", *shape).astype(dtype)
+    assert_array_equal(cdist(np.asfortranarray(X), X[:2]), cdist(X, X[:2]))
+
+
+def test_cells_that_are_not_plain_numbers():
+    frame = pytest.importorskip("pandas").DataFrame([[1, None], [2, 3], [5, 7]]).astype("Float64")
+    assert_array_equal(pdist(frame), [np.nan, np.nan, 5])
+    with pytest.raises(ValueError, match="X must hold real numbers"):
+        pdist([[10**400], [1]])
 
 
 def test_singular_covariance_names_the_column():

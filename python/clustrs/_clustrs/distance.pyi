@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from clustrs._arrays import Floats
 
-__all__ = ["Metric", "pairwise", "squareform"]
+__all__ = ["Metric", "pairwise", "pairwise_if_plain", "squareform", "transposed", "whiten"]
 
 @final
 class Metric:
@@ -25,4 +25,9 @@ class Metric:
 def pairwise(
     first: Floats, second: Floats | None, metric: Metric, out: NDArray[Any] | bool
 ) -> NDArray[Any]: ...
+def pairwise_if_plain(
+    metric: object, first: object, second: object = None
+) -> NDArray[Any] | None: ...
+def transposed(cells: Floats) -> Floats: ...
+def whiten(cells: Floats) -> tuple[Floats, NDArray[np.float64]]: ...
 def squareform(distances: NDArray[Any], check: bool) -> NDArray[Any]: ...

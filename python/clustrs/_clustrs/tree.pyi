@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 
 from clustrs._arrays import Floats
 
-__all__ = ["Dendrogram", "Layout", "observations"]
+__all__ = ["Dendrogram", "Layout", "observations", "same_groups"]
 
+def same_groups(first: NDArray[np.int64], second: NDArray[np.int64]) -> bool: ...
 def observations(pairs: int) -> int: ...
 
 @final

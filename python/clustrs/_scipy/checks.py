@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clustrs._arrays import as_doubles
-from clustrs._clustrs.tree import Dendrogram
+from clustrs._clustrs.tree import Dendrogram, same_groups
 from clustrs._scipy.inputs import as_condensed, as_tree, ensure_four_columns, ensure_not_negative
 from clustrs._warnings import cluster_warning
 
@@ -126,9 +126,9 @@ def is_isomorphic(T1: ArrayLike, T2: ArrayLike) -> np.bool_:
     if first.ndim != 1 or first.shape != second.shape:
         shapes = f"{first.shape} and {second.shape}"
         raise ValueError(f"T1 and T2 must be vectors of one length, not of shapes {shapes}")
-    return np.all(_first_members(first) == _first_members(second))
+    return np.bool_(same_groups(_as_integers(first), _as_integers(second)))
 
 
-def _first_members(labels: NDArray[Any]) -> NDArray[np.intp]:
-    _, firsts, groups = np.unique(labels, return_index=True, return_inverse=True)
-    return firsts[groups]
+def _as_integers(labels: NDArray[Any]) -> NDArray[np.int64]:
+    codes = labels if labels.dtype.kind in "biu" else np.unique(labels, return_inverse=True)[1]
+    return codes.astype(np.int64, order="C")

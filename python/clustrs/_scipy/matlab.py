@@ -22,9 +22,11 @@ def from_mlab_linkage(Z: ArrayLike) -> NDArray[np.float64]:
         return matrix.copy()
     if matrix.shape[1:] != (3,):
         raise ValueError(f"a linkage matrix from MATLAB has 3 columns, not shape {matrix.shape}")
-    if matrix[:, :2].min() < 1:
+    # Column by column, since NumPy is slow along short rows.
+    left, right, heights = matrix.T
+    if min(left.min(), right.min()) < 1:
         raise ValueError("a linkage matrix from MATLAB numbers its clusters from 1")
-    unsized = np.column_stack([matrix - _FIRST_NUMBERS, np.zeros(len(matrix))])
+    unsized = np.column_stack([left - 1, right - 1, heights, np.zeros(len(matrix))])
     return as_tree(unsized).linkage_matrix()
 
 

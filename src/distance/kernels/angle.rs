@@ -3,7 +3,9 @@
 use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::{Columns, Kernel, largest_magnitude, term, unit_scale};
+use crate::Real;
 use crate::distance::tile::{Lanes, Term, Tile, deal};
+use crate::matrix::widen;
 
 /// The point from which the angle is seen.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +40,9 @@ impl Angle {
             (None, _) => centre(cells),
             (Some(weights), origin) => weigh(cells, weights, origin),
         }
-        rescale(cells);
+        if self.columns.weights.is_some() || self.origin != Origin::Zero {
+            rescale(cells);
+        }
         deal(cells, features);
         let (pairs, last) = cells.as_chunks::<2>();
         let [even, odd] =
@@ -77,13 +81,17 @@ fn rescale(cells: &mut [f64]) {
     }
 }
 
-/// Subtracts the mean, rounded as NumPy rounds it. A constant row becomes exactly zero.
+/// The mean, rounded as NumPy rounds it. That of a constant row is exact.
+pub(crate) fn mean(cells: &[impl Real]) -> f64 {
+    match cells {
+        [first, rest @ ..] if rest.iter().all(|cell| cell == first) => widen(*first),
+        _ => pairwise_sum(cells) / cells.len() as f64,
+    }
+}
+
 #[inline(always)]
 fn centre(cells: &mut [f64]) {
-    let mean = match cells {
-        [first, rest @ ..] if rest.iter().all(|cell| cell == first) => *first,
-        _ => pairwise_sum(cells) / cells.len() as f64,
-    };
+    let mean = mean(cells);
     cells.iter_mut().for_each(|cell| *cell -= mean);
 }
 
@@ -101,16 +109,17 @@ fn weigh(cells: &mut [f64], weights: &[f64], origin: Origin) {
 }
 
 /// Adds in NumPy's order: halves down to 128 values, and those in eight interleaved sums.
-fn pairwise_sum(cells: &[f64]) -> f64 {
+fn pairwise_sum<T: Real>(cells: &[T]) -> f64 {
     if cells.len() > 128 {
         let (low, high) = cells.split_at(cells.len() / 16 * 8);
         return pairwise_sum(low) + pairwise_sum(high);
     }
     let (octets, rest) = cells.as_chunks::<8>();
-    let add =
-        |sums: [f64; 8], octet: &[f64; 8]| std::array::from_fn(|lane| sums[lane] + octet[lane]);
+    let add = |sums: [f64; 8], octet: &[T; 8]| {
+        std::array::from_fn(|lane| sums[lane] + widen(octet[lane]))
+    };
     let [a, b, c, d, e, f, g, h] = octets.iter().fold([0.0; 8], add);
-    rest.iter().fold(((a + b) + (c + d)) + ((e + f) + (g + h)), |sum, cell| sum + cell)
+    rest.iter().fold(((a + b) + (c + d)) + ((e + f) + (g + h)), |sum, &cell| sum + widen(cell))
 }
 
 /// Replaces each cell, none of them NaN, by its rank from 1. Ties get their mean rank.

@@ -9,7 +9,7 @@ use crate::distance::tile::{Lanes, Term, Tile};
 /// A sum outside this range may have lost terms to overflow or underflow.
 pub(crate) const SAFE_SUMS: std::ops::Range<f64> = 1e-280..1e300;
 
-pub(crate) struct Norm {
+pub(super) struct Norm {
     p: f64,
     r: f64,
     columns: Columns,
@@ -56,7 +56,7 @@ term!(impl<1, 1> for GapToTheHalves, |self, _, [sum], [u], [v]| {
 });
 
 impl Norm {
-    pub(super) fn new(p: f64, r: f64, columns: Columns, extent: Extent) -> Self {
+    pub fn new(p: f64, r: f64, columns: Columns, extent: Extent) -> Self {
         let weights =
             || (0..columns.count).map(|column| columns.weight(column)).filter(|&w| w > 0.0);
         let least_gap = extent.smallest.min(1.0) * f64::EPSILON;
@@ -66,13 +66,8 @@ impl Norm {
         Self { p, r, columns, extreme }
     }
 
-    /// For any cells.
-    pub fn unweighted(p: f64, r: f64, columns: usize) -> Self {
-        Self { p, r, columns: Columns { count: columns, weights: None }, extreme: true }
-    }
-
     /// The distance by way of gaps scaled to at most 1, which can neither overflow nor all vanish.
-    pub fn careful(
+    fn careful(
         &self,
         u: impl Iterator<Item = f64> + Clone,
         v: impl Iterator<Item = f64> + Clone,

@@ -4,92 +4,41 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::norm::SAFE_SUMS;
 use super::{Extent, Kernel, largest_magnitude, term, unit_scale};
+use crate::distance::spread::Spread;
 use crate::distance::tile::{Lanes, Term, Tile, deal, fuses};
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::{Error, Matrix, Result, memory};
 
-/// The columns of all tables together, each scaled by a power of two so that its square is safe.
-struct Spread<'a> {
-    tables: &'a [Matrix<'a>],
-    rows: usize,
-    scales: Vec<f64>,
-    /// Of the scaled columns. That of a constant column is exact.
-    means: Vec<f64>,
-}
-
-impl<'a> Spread<'a> {
-    fn new(tables: &'a [Matrix<'a>], job: Job) -> Result<Self> {
-        let (rows, columns) = (tables.iter().map(|table| table.rows()).sum(), tables[0].columns());
-        let mut spread =
-            Self { tables, rows, scales: vec![1.0; columns], means: vec![0.0; columns] };
-        let mut ranges = vec![(f64::INFINITY, f64::NEG_INFINITY); columns];
-        spread.for_each_row(job, |row| {
-            ranges
-                .iter_mut()
-                .zip(row)
-                .for_each(|(range, &cell)| *range = (range.0.min(cell), range.1.max(cell)));
-        })?;
-        spread.scales =
-            ranges.iter().map(|(low, high)| unit_scale(low.abs().max(high.abs()))).collect();
-        let mut sums = vec![0.0; columns];
-        spread.for_each_row(job, |row| {
-            sums.iter_mut().zip(row).for_each(|(sum, cell)| *sum += cell)
-        })?;
-        let mean = |((sum, &(low, high)), scale): ((f64, &(f64, f64)), &f64)| {
-            if low == high { low * scale } else { sum / rows as f64 }
-        };
-        spread.means = sums.into_iter().zip(&ranges).zip(&spread.scales).map(mean).collect();
-        Ok(spread)
+fn inverse_covariance(tables: &[Matrix], spread: &Spread, job: Job) -> Result<Vec<f64>> {
+    let (rows, columns) = (spread.rows, spread.scales.len());
+    if rows <= columns {
+        let reason = format!(
+            "the covariance of {columns} columns is singular with only {rows} rows; \
+             pass VI, or at least {} rows",
+            columns + 1
+        );
+        return Err(Error::argument("table", reason));
     }
-
-    /// Visits each row, scaled and centred.
-    fn for_each_row(&self, job: Job, mut visit: impl FnMut(&[f64])) -> Result<()> {
-        let mut cells = vec![0.0; self.scales.len()];
-        for table in self.tables {
-            for row in 0..table.rows() {
-                job.check()?;
-                table.row(row).copy_to(&mut cells);
-                for ((cell, scale), mean) in cells.iter_mut().zip(&self.scales).zip(&self.means) {
-                    *cell = *cell * scale - mean;
-                }
-                visit(&cells);
+    let mut matrix = memory::zeroed::<f64>("the covariance matrix", columns, columns)?;
+    let bands = blocks(columns, 32).zip(matrix.chunks_mut(32 * columns.max(1)));
+    job.sized(rows.saturating_mul(columns * columns)).for_each(bands, |(band, sums)| {
+        let mut cells = vec![0.0; columns];
+        for row in tables.iter().flat_map(|table| (0..table.rows()).map(|row| table.row(row))) {
+            job.check()?;
+            row.copy_to(&mut cells);
+            for ((cell, scale), mean) in cells.iter_mut().zip(&spread.scales).zip(&spread.means) {
+                *cell = *cell * scale - mean;
             }
+            dispatch!(job.level, _ => for (sums, &cell) in sums.chunks_mut(columns).zip(&cells[band.clone()]) {
+                add_multiple(sums, cell, &cells);
+            });
         }
         Ok(())
-    }
-
-    fn variances(&self, job: Job) -> Result<Vec<f64>> {
-        let mut sums = vec![0.0; self.scales.len()];
-        self.for_each_row(job, |row| {
-            sums.iter_mut().zip(row).for_each(|(sum, cell)| *sum += cell * cell)
-        })?;
-        Ok(sums.iter().map(|sum| sum / (self.rows as f64 - 1.0)).collect())
-    }
-
-    fn inverse_covariance(&self, job: Job) -> Result<Vec<f64>> {
-        let (rows, columns) = (self.rows, self.scales.len());
-        if rows <= columns {
-            let reason = format!(
-                "the covariance of {columns} columns is singular with only {rows} rows; \
-                 pass VI, or at least {} rows",
-                columns + 1
-            );
-            return Err(Error::argument("table", reason));
-        }
-        let mut matrix = memory::zeroed::<f64>("the covariance matrix", columns, columns)?;
-        let bands = blocks(columns, 32).zip(matrix.chunks_mut(32 * columns.max(1)));
-        job.sized(rows.saturating_mul(columns * columns)).for_each(bands, |(band, sums)| {
-            self.for_each_row(job, |row| {
-                dispatch!(job.level, _ => for (sums, &cell) in sums.chunks_mut(columns).zip(&row[band.clone()]) {
-                    add_multiple(sums, cell, row);
-                });
-            })
-        })?;
-        matrix.iter_mut().for_each(|sum| *sum /= rows as f64 - 1.0);
-        invert(&mut matrix, columns, job)?;
-        Ok(matrix)
-    }
+    })?;
+    matrix.iter_mut().for_each(|sum| *sum /= rows as f64 - 1.0);
+    invert(&mut matrix, columns, job)?;
+    Ok(matrix)
 }
 
 #[inline(always)]
@@ -172,9 +121,9 @@ impl Standardised {
                     .unzip()
             }
             None => {
-                let spread = Spread::new(tables, job)?;
-                let variances = spread.variances(job)?;
-                (spread.scales, variances)
+                let Spread { rows, scales, mut squares, .. } = Spread::new(tables, job)?;
+                squares.iter_mut().for_each(|sum| *sum /= rows as f64 - 1.0);
+                (scales, squares)
             }
         };
         let mut dealt = variances.clone();
@@ -203,10 +152,12 @@ impl Kernel for Standardised {
         4 * self.features()
     }
 
-    fn prepare(&self, cells: &mut [f64], features: &mut [f64], _: Level) -> f64 {
-        cells.iter_mut().zip(&self.scales).for_each(|(cell, scale)| *cell *= scale);
-        deal(cells, features);
-        largest_magnitude(cells)
+    fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
+        dispatch!(level, _ => {
+            cells.iter_mut().zip(&self.scales).for_each(|(cell, scale)| *cell *= scale);
+            deal(cells, features);
+            largest_magnitude(cells)
+        })
     }
 
     fn fill(&self, tile: &mut Tile) {
@@ -245,10 +196,10 @@ impl Mahalanobis {
     pub fn new(given: Option<&[f64]>, tables: &[Matrix], job: Job) -> Result<Self> {
         let spread = Spread::new(tables, job)?;
         let Some(given) = given else {
-            let inverse_covariance = spread.inverse_covariance(job)?;
+            let inverse_covariance = inverse_covariance(tables, &spread, job)?;
             return Ok(Self { scales: spread.scales, means: spread.means, inverse_covariance });
         };
-        let means = spread.means.iter().zip(&spread.scales).map(|(mean, scale)| mean / scale);
+        let means = spread.unscaled_means();
         let means: Vec<f64> = means.map(|mean| if mean.is_finite() { mean } else { 0.0 }).collect();
         Ok(Self { scales: vec![1.0; means.len()], means, inverse_covariance: given.to_vec() })
     }
