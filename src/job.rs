@@ -3,6 +3,7 @@
 //! Only this module calls rayon. A serial job therefore never starts rayon's global pool, which
 //! would hang in a forked child.
 
+mod bulk;
 mod scatter;
 mod team;
 

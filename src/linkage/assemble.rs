@@ -38,34 +38,39 @@ pub(super) fn ensure_usable(first: usize, second: usize, value: f64) -> Result<(
     }
 }
 
+/// An integer that sorts as `height` does.
+#[inline(always)]
+pub(super) fn rank(height: f64) -> i64 {
+    // Adding zero turns -0 into 0.
+    let bits = (height + 0.0).to_bits() as i64;
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
 /// Sorts by height. Equal heights keep their order.
 pub(super) fn sort_by_height(joins: &mut Vec<Join>, job: Job) -> Result<()> {
-    // Integers that sort as the heights do. Adding zero turns -0 into 0.
-    let rank = |join: &Join| (join.height + 0.0).to_bits() as i64;
-    let rank = |join| if rank(join) < 0 { rank(join) ^ i64::MAX } else { rank(join) };
-    let mut keys =
-        memory::collect(joins.iter().map(rank).enumerate().map(|(index, rank)| (rank, index)))?;
-    job.sort(&mut keys, Ord::cmp);
-    let mut sorted = memory::zeroed("the tree", joins.len(), 1)?;
-    job.sized(keys.len() * 20).for_each(
-        sorted.chunks_mut(1 << 14).zip(keys.chunks(1 << 14)),
-        |(sorted, keys)| {
-            sorted.iter_mut().zip(keys).for_each(|(join, &(_, index))| *join = joins[index]);
-            Ok(())
-        },
-    )?;
-    *joins = sorted;
+    let mut keys = job.tabulate(joins.len(), |index| (rank(joins[index].height), index))?;
+    job.sort_in_steps(&mut keys, &Ord::cmp)?;
+    *joins = job.tabulate(keys.len(), |at| joins[keys[at].1])?;
     Ok(())
 }
 
 /// The tree in which the joins happen in the given order.
 pub(super) fn dendrogram(joins: &[Join], job: Job) -> Result<Dendrogram> {
     let leaves = joins.len() + 1;
-    let mut sets = DisjointSets::new(leaves);
-    let mut clusters = memory::collect((0..leaves as u32).map(|leaf| (leaf, 1u32)))?;
+    let mut sets = DisjointSets::try_new(leaves)?;
+    let mut clusters = job.tabulate(leaves, |leaf| (leaf as u32, 1u32))?;
     let mut merges = memory::with_capacity(joins.len())?;
     for (step, join) in joins.iter().enumerate() {
         job.check()?;
+        // Joins come in order of height, so in a large tree each one's rows miss the cache.
+        if let Some(later) = joins.get(step + 24) {
+            for end in 0..2 {
+                memory::prefetch(&sets.parents[later.rows[end] as usize]);
+                let parent = sets.parents[joins[step + 12].rows[end] as usize] as usize;
+                memory::prefetch(&sets.parents[parent]);
+                memory::prefetch(&clusters[parent]);
+            }
+        }
         let [mut small, mut large] = join.ensure_finite()?.rows.map(|row| sets.find(row));
         if clusters[small as usize].1 > clusters[large as usize].1 {
             std::mem::swap(&mut small, &mut large);
@@ -88,6 +93,10 @@ pub(super) struct DisjointSets {
 impl DisjointSets {
     pub fn new(items: usize) -> Self {
         Self { parents: (0..items as u32).collect() }
+    }
+
+    pub fn try_new(items: usize) -> Result<Self> {
+        Ok(Self { parents: memory::collect(0..items as u32)? })
     }
 
     #[inline]

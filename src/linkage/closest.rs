@@ -53,13 +53,14 @@ pub(super) fn joins(
         tree.search(summaries, &everyone, &NearestQueries::new(ties, &mut found), job)?;
         (Index::Kd(tree), 1)
     } else {
-        let (cells, lists) = (Cells::new(summaries, count, job)?, Shortlists::new(count)?);
+        let (cells, lists) = (Cells::new(summaries, count, job)?, Shortlists::new(count, job)?);
         cells.search(summaries, &everyone, &lists, None, job)?;
         found = memory::collect(everyone.iter().map(|&cluster| head(&lists, cluster, ties)))?;
         (Index::Screen(Box::new(cells), lists), count * summaries.space.columns / CELLS_PER_MEMBER)
     };
     let heap = Heap::new(&memory::collect(found.iter().map(|found: &Found| found.cost))?);
-    let (changed, searched) = (vec![0; count], vec![0; count]);
+    let stamps = || memory::zeroed("the nearest neighbours", count, 1);
+    let (changed, searched) = (stamps()?, stamps()?);
     let mut queue = Queue { summaries, index, found, heap, changed, searched, merges: 0, ties };
     let mut joins = memory::with_capacity(count)?;
     job.begin("merges", count - 1);
@@ -116,7 +117,7 @@ impl Queue<'_> {
         self.merges += 1;
         (self.changed[pair[0] as usize], self.changed[pair[1] as usize]) = (self.merges, u32::MAX);
         self.heap.set(pair[1] as usize, f64::INFINITY);
-        self.summaries.merge(pair);
+        self.summaries.merge(&[pair], job)?;
         match &mut self.index {
             Index::Kd(tree) => tree.update(self.summaries, &[pair], job)?,
             Index::Screen(cells, _) => cells.update(self.summaries, &[pair], job)?,

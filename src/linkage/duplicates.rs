@@ -16,10 +16,10 @@ pub(super) struct Distinct {
 }
 
 impl Distinct {
-    pub fn every_row(count: usize, options: Options) -> Result<Self> {
+    pub fn every_row(count: usize, options: Options, job: Job) -> Result<Self> {
         let weights =
             options.weights.map(|weights| memory::collect(weights.iter().copied())).transpose()?;
-        Ok(Self { rows: memory::collect(0..count as u32)?, weights, joins: Vec::new() })
+        Ok(Self { rows: job.tabulate(count, |row| row as u32)?, weights, joins: Vec::new() })
     }
 
     /// Rows are equal if `kernel` prepares them alike; without one, if their cells are equal.
@@ -58,9 +58,9 @@ impl Distinct {
             }
             Ok(())
         })?;
-        job.sort(&mut keys, Ord::cmp);
+        job.sort_in_steps(&mut keys, &Ord::cmp)?;
 
-        let mut distinct = Self::every_row(count, options)?;
+        let mut distinct = Self::every_row(count, options, job)?;
         let (mut cells, mut features) = (Vec::new(), Vec::new());
         for alike in keys.chunk_by(|a, b| a >> 32 == b >> 32).filter(|alike| alike.len() > 1) {
             let mut firsts: Vec<(u32, Vec<f64>)> = Vec::new();
@@ -75,7 +75,13 @@ impl Distinct {
                     firsts.push((row, features.clone()));
                     continue;
                 };
-                let weights = distinct.weights.get_or_insert_with(|| vec![1.0; count]);
+                if distinct.joins.is_empty() {
+                    distinct.joins = memory::with_capacity(count)?;
+                }
+                let weights = match &mut distinct.weights {
+                    Some(weights) => weights,
+                    none => none.insert(job.tabulate(count, |_| 1.0)?),
+                };
                 weights[first as usize] += std::mem::take(&mut weights[row as usize]);
                 distinct.joins.push(Join { rows: [first, row], height: 0.0 });
             }
@@ -83,7 +89,7 @@ impl Distinct {
         if let Some(weights) = &distinct.weights {
             distinct.rows.retain(|&row| weights[row as usize] > 0.0);
         }
-        job.sort(&mut distinct.joins, |a, b| a.rows.cmp(&b.rows));
+        job.sort_in_steps(&mut distinct.joins, &|a, b| a.rows.cmp(&b.rows))?;
         Ok(distinct)
     }
 

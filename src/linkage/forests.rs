@@ -19,8 +19,8 @@ pub(super) const LISTED: usize = 12;
 pub(super) trait Clusters: Sites {
     fn summaries(&self) -> &Summaries;
 
-    /// Merges the second into the first.
-    fn merge(&mut self, pair: [u32; 2]);
+    /// Merges the second of each pair into the first.
+    fn merge(&mut self, pairs: &[[u32; 2]], job: Job) -> Result<()>;
 }
 
 impl Clusters for Summaries {
@@ -28,16 +28,23 @@ impl Clusters for Summaries {
         self
     }
 
-    fn merge(&mut self, pair: [u32; 2]) {
-        Summaries::merge(self, pair);
+    fn merge(&mut self, pairs: &[[u32; 2]], job: Job) -> Result<()> {
+        Summaries::merge(self, pairs, job)
     }
 }
 
 /// Searches a kd-tree afresh whenever a neighbour is missing.
 pub(super) struct KdForest<'a, C> {
-    pub clusters: &'a mut C,
-    pub tree: KdTree,
-    pub ties: &'a Ties,
+    clusters: &'a mut C,
+    tree: KdTree,
+    ties: &'a Ties,
+}
+
+impl<'a, C: Clusters> KdForest<'a, C> {
+    pub fn new(clusters: &'a mut C, ties: &'a Ties, job: Job) -> Result<Self> {
+        let tree = KdTree::new(clusters, clusters.summaries().space.len(), job)?;
+        Ok(Self { clusters, tree, ties })
+    }
 }
 
 /// Asks a kd-tree for nearest neighbours, and for rivals only as far as they could tie.
@@ -103,7 +110,7 @@ impl<C: Clusters> Forest for KdForest<'_, C> {
     }
 
     fn merge(&mut self, pairs: &[[u32; 2]], job: Job) -> Result<()> {
-        pairs.iter().for_each(|&pair| self.clusters.merge(pair));
+        self.clusters.merge(pairs, job)?;
         self.tree.update(self.clusters, pairs, job)
     }
 }
@@ -130,10 +137,10 @@ impl<'a> ListForest<'a> {
         let count = summaries.space.len();
         Ok(Self {
             cells: Cells::new(summaries, count, job)?,
-            lists: Shortlists::new(count)?,
+            lists: Shortlists::new(count, job)?,
             successors: memory::collect(0..count as u32)?,
-            changed: vec![0; count],
-            listed: vec![0; count],
+            changed: memory::zeroed("the nearest neighbours", count, 1)?,
+            listed: memory::zeroed("the nearest neighbours", count, 1)?,
             batch: 0,
             summaries,
             ties,
@@ -222,9 +229,9 @@ impl Forest for ListForest<'_> {
 
     fn merge(&mut self, pairs: &[[u32; 2]], job: Job) -> Result<()> {
         self.batch += 1;
-        let shares: Vec<f64> = pairs.iter().map(|&pair| self.summaries.share(pair)).collect();
+        let shares = memory::collect(pairs.iter().map(|&pair| self.summaries.share(pair)))?;
+        self.summaries.merge(pairs, job)?;
         for &[kept, gone] in pairs {
-            self.summaries.merge([kept, gone]);
             (self.successors[gone as usize], self.changed[kept as usize]) = (kept, self.batch);
         }
         let work = pairs.len() * 4 * LISTED * self.summaries.columns();

@@ -5,29 +5,32 @@ use std::sync::Arc;
 use super::assemble::{Join, sort_by_height};
 use super::duplicates::Distinct;
 use super::forests::{KdForest, ListForest};
-use super::members::{Budget, Clouds};
+use super::members::{Budget, Clouds, Members, Screen};
 use super::planner::{self, Engine, MOST_ROWS_FOR_SCIPYS_TIES};
 use super::space::{Geometry, LEAST_EXACT_COST, Space};
 use super::spanning::{self, KdFinder, ScreenFinder, TileFinder};
 use super::summaries::Summaries;
 use super::ties::Ties;
-use super::{Method, Options, closest, members, rounds, stored};
+use super::{Method, Options, closest, rounds, stored};
 use crate::distance::defined::{ensure_defined, ensure_rows_defined};
 use crate::distance::kernels::{self, Kernel};
 use crate::distance::points::Points;
 use crate::distance::{Metric, pairwise};
 use crate::job::Job;
-use crate::search::Tolerance;
 use crate::search::cells::Cells;
 use crate::search::kdtree::{KdTree, sort_spatially};
-use crate::{Error, Matrix, Result};
+use crate::search::{Sites, Tolerance};
+use crate::{Error, Matrix, Result, memory};
 
 /// Neighbours kept for each point when a kd-tree makes searching again cheap.
-const LISTED_IN_KD_TREE: usize = 4;
+const LISTED_IN_KD_TREE: usize = 3;
 
 struct Task<'a> {
     table: Matrix<'a>,
     metric: &'a Metric,
+    geometry: Option<Geometry>,
+    /// See [`Geometry::of`].
+    factors: Vec<f64>,
     kernel: Arc<dyn Kernel>,
     options: Options<'a>,
     keeps_scipys_ties: bool,
@@ -45,7 +48,9 @@ pub(super) fn joins(
     let kernel = kernels::fit(metric, &[table], job)?;
     let is_large = table.rows() > MOST_ROWS_FOR_SCIPYS_TIES
         || options.forced.is_some_and(|forced| forced.as_if_large);
-    let task = Task { table, metric, kernel, options, keeps_scipys_ties: !is_large, job };
+    let (geometry, factors) = Geometry::of(metric, &*kernel).unzip();
+    let (factors, keeps_scipys_ties) = (factors.unwrap_or_default(), !is_large);
+    let task = Task { table, metric, geometry, factors, kernel, options, keeps_scipys_ties, job };
     if is_large || task.engine(table.rows()) != Engine::Stored {
         ensure_rows_defined(table, metric, &*task.kernel, job)?;
         if let Some(joins) = task.attempt()? {
@@ -59,7 +64,7 @@ pub(super) fn joins(
 
 impl Task<'_> {
     fn engine(&self, rows: usize) -> Engine {
-        planner::choose(rows, self.table.columns(), self.metric, self.options)
+        planner::choose(rows, self.table.columns(), self.geometry, self.options)
     }
 
     /// `None` if only stored distances can settle the tree.
@@ -76,10 +81,19 @@ impl Task<'_> {
                 job,
             )?
         } else {
-            Distinct::every_row(table.rows(), self.options)?
+            Distinct::every_row(table.rows(), self.options, job)?
         };
         let engine =
             if distinct.rows.len() > 1 { self.engine(distinct.rows.len()) } else { Engine::Stored };
+        // Two merges at height zero are a tie, and the commonest; it takes no search to see it.
+        if engine == Engine::Screen
+            && collapses
+            && self.keeps_scipys_ties
+            && method != Method::Single
+            && Distinct::collapse(table, None, self.options, job)?.joins.len() > 1
+        {
+            return Ok(None);
+        }
         if engine == Engine::KdTree {
             self.sort_spatially(&mut distinct.rows)?;
         }
@@ -109,31 +123,37 @@ impl Task<'_> {
         if method.is_reducible() {
             sort_by_height(&mut joins, job)?;
         }
-        joins.splice(..0, distinct.joins);
-        Ok(Some(joins))
+        if distinct.joins.is_empty() {
+            return Ok(Some(joins));
+        }
+        distinct.joins.extend(joins);
+        Ok(Some(distinct.joins))
     }
 
     fn sort_spatially(&self, rows: &mut [u32]) -> Result<()> {
-        let columns = self.table.columns();
-        if Geometry::of(self.metric) == Some(Geometry::Angle) {
-            let space = Space::new(self.table, rows, Geometry::Angle, &*self.kernel, self.job)?;
-            let mut sites: Vec<u32> = (0..rows.len() as u32).collect();
-            sort_spatially(
-                &mut sites,
-                columns,
-                &|site, point| point.copy_from_slice(space.point(site)),
-                self.job,
-            )?;
+        let (columns, job) = (self.table.columns(), self.job);
+        if self.geometry == Some(Geometry::Angle) {
+            let space = self.space(Geometry::Angle, rows)?;
+            let mut sites = memory::collect(0..rows.len() as u32)?;
+            sort_spatially(&mut sites, columns, &|site, point| space.centre(site, point), job)?;
             sites.iter_mut().for_each(|site| *site = rows[*site as usize]);
             rows.copy_from_slice(&sites);
             return Ok(());
         }
         let read = |row: u32, point: &mut [f64]| {
-            (0..)
-                .zip(point)
-                .for_each(|(column, cell)| *cell = self.table.get(row as usize, column));
+            for (column, cell) in point.iter_mut().enumerate() {
+                *cell = self.table.get(row as usize, column) * self.factor(column);
+            }
         };
-        sort_spatially(rows, columns, &read, self.job)
+        sort_spatially(rows, columns, &read, job)
+    }
+
+    fn factor(&self, column: usize) -> f64 {
+        self.factors.get(column).copied().unwrap_or(1.0)
+    }
+
+    fn space(&self, geometry: Geometry, rows: &[u32]) -> Result<Space> {
+        Space::new(self.table, rows, (geometry, &self.factors), &*self.kernel, self.job)
     }
 
     fn points(&self, rows: &[u32]) -> Result<Points> {
@@ -146,120 +166,113 @@ impl Task<'_> {
 
     /// Joins of positions in `rows`. When keeping SciPy's ties, single linkage gives spare edges.
     fn run(&self, engine: Engine, rows: &[u32], options: Options) -> Result<Option<Vec<Join>>> {
-        let (job, count) = (self.job, rows.len());
-        match (engine, Geometry::of(self.metric)) {
+        let (job, ties) = (self.job, &self.ties(Tolerance::default()));
+        let joins = match (engine, self.geometry) {
             (Engine::KdTree | Engine::Screen, Some(geometry)) => {
-                let space = Space::new(self.table, rows, geometry, &*self.kernel, job)?;
-                self.run_in_space(space, engine == Engine::KdTree, rows, options)
+                return self.run_in_space(engine, self.space(geometry, rows)?, rows, options);
             }
             (Engine::Passes, _) if options.method == Method::Single => {
-                let ties = self.ties(Tolerance::default());
-                let edges =
-                    spanning::edges(&mut TileFinder(&self.points(rows)?), count, &ties, job)?;
-                Ok((!ties.seen()).then_some(edges))
+                spanning::edges(&mut TileFinder(&self.points(rows)?), rows.len(), ties, job)?
             }
-            (Engine::Passes, _) if !self.keeps_scipys_ties => {
-                let small = Budget { matrix: count / 8 + 1, entries: 6 * count, row_cells: 0 };
-                let budget = if options.forced.is_some() { small } else { Budget::USUAL };
-                members::complete(
-                    Vec::new(),
-                    &self.points(rows)?,
-                    options,
-                    budget,
-                    &Ties::new(None),
-                    job,
-                )
-                .map(Some)
-            }
-            _ if self.keeps_scipys_ties => Ok(None),
+            _ if self.keeps_scipys_ties => return Ok(None),
+            (Engine::Passes, _) => self.by_members(Vec::new(), None, rows, options, ties)?,
             _ => {
-                stored::joins_of_rows(pairwise::condensed(&self.points(rows)?, job)?, options, job)
-                    .map(Some)
+                stored::joins_of_rows(pairwise::condensed(&self.points(rows)?, job)?, options, job)?
             }
-        }
+        };
+        Ok((!ties.seen()).then_some(joins))
+    }
+
+    fn by_members(
+        &self,
+        joins: Vec<Join>,
+        space: Option<&Space>,
+        rows: &[u32],
+        options: Options,
+        ties: &Ties,
+    ) -> Result<Vec<Join>> {
+        let (points, job) = (&self.points(rows)?, self.job);
+        let budget = match options.forced {
+            Some(forced) if forced.as_if_large => {
+                Budget { matrix: rows.len() / 8 + 1, entries: 6 * rows.len() }
+            }
+            _ => Budget::USUAL,
+        };
+        let screen = space.map(|space| Screen::new(space, job)).transpose()?;
+        let joins = Members { points, options, budget, ties, job }.complete(joins, screen)?;
+        ties.note_heights(&joins);
+        Ok(joins)
     }
 
     fn run_in_space(
         &self,
+        engine: Engine,
         space: Space,
-        use_kd_tree: bool,
         rows: &[u32],
         options: Options,
     ) -> Result<Option<Vec<Join>>> {
-        let (job, count, method) = (self.job, rows.len(), options.method);
-        let (ties, units, summarised) = (
-            self.ties(space.tolerance()),
-            space.units,
-            planner::has_summaries(space.units.geometry, options),
-        );
-        let mut joins = match method {
-            Method::Single if use_kd_tree => {
-                let finder = &mut KdFinder(&space, KdTree::new(&space, count, job)?);
-                match self.keeps_scipys_ties {
-                    true => spanning::edges::<16, _>(finder, count, &ties, job)?,
-                    false => spanning::edges::<LISTED_IN_KD_TREE, _>(finder, count, &ties, job)?,
-                }
-            }
-            Method::Single => spanning::edges(
-                &mut ScreenFinder(&space, Cells::new(&space, count, job)?),
-                count,
-                &ties,
-                job,
-            )?,
-            _ => {
-                let summaries = &mut Summaries::new(space, options)?;
-                if !method.is_reducible() {
-                    closest::joins(summaries, use_kd_tree, &ties, job)?
-                } else if !use_kd_tree {
-                    rounds::joins(
-                        &mut ListForest::new(summaries, &ties, job)?,
-                        count,
-                        1,
-                        &ties,
-                        job,
-                    )?
-                } else if summarised {
-                    let tree = KdTree::new(summaries, count, job)?;
-                    rounds::joins(
-                        &mut KdForest { clusters: summaries, tree, ties: &ties },
-                        count,
-                        1,
-                        &ties,
-                        job,
-                    )?
-                } else {
-                    // A mean over large clusters is cheaper in bulk, from tiles.
-                    let enough =
-                        if method == Method::Complete { 1 } else { (count / 16).clamp(1, 4000) };
-                    let clusters = &mut Clouds::new(summaries, method, job)?;
-                    let tree = KdTree::new(clusters, count, job)?;
-                    rounds::joins(
-                        &mut KdForest { clusters, tree, ties: &ties },
-                        count,
-                        enough,
-                        &ties,
-                        job,
-                    )?
-                }
-            }
+        let (ties, units) = (&self.ties(space.tolerance()), space.units);
+        // Whether rows that differ merged so low that the height has lost bits.
+        let underflowed = |joins: &[Join], least: f64| {
+            let mut low = joins.iter().filter(|join| join.height <= least);
+            let differ = |join: &Join| {
+                let [a, b] = join.rows.map(|site| rows[site as usize] as usize);
+                let mut columns = (0..self.table.columns()).filter(|&at| self.factor(at) > 0.0);
+                columns.any(|column| self.table.get(a, column) != self.table.get(b, column))
+            };
+            units.geometry != Geometry::Angle && low.any(differ)
         };
-        if method.is_reducible() && method != Method::Single {
-            ties.note_heights(&joins);
+        if engine == Engine::Screen && planner::needs_members(Some(units.geometry), options) {
+            let joins = self.by_members(Vec::new(), Some(&space), rows, options, ties)?;
+            let spoilt = ties.seen() || underflowed(&joins, units.distance(LEAST_EXACT_COST));
+            return Ok((!spoilt).then_some(joins));
         }
-        let underflowed = |join: &Join| {
-            let [a, b] = join.rows.map(|site| rows[site as usize] as usize);
-            let differs = |column| self.table.get(a, column) != self.table.get(b, column);
-            join.height < LEAST_EXACT_COST && (0..self.table.columns()).any(differs)
-        };
-        if ties.seen() || (units.geometry != Geometry::Angle && joins.iter().any(underflowed)) {
+        let mut joins = search(engine == Engine::KdTree, space, options, ties, self.job)?;
+        if ties.seen() || underflowed(&joins, LEAST_EXACT_COST) {
             return Ok(None);
         }
         joins.iter_mut().for_each(|join| join.height = units.distance(join.height));
-        if joins.len() + 1 < count {
-            joins =
-                members::complete(joins, &self.points(rows)?, options, Budget::USUAL, &ties, job)?;
-            ties.note_heights(&joins);
+        if joins.len() + 1 < rows.len() {
+            joins = self.by_members(joins, None, rows, options, ties)?;
         }
         Ok((!ties.seen()).then_some(joins))
     }
+}
+
+/// The joins that searches of a kd-tree, or else the screen, find. Heights are costs.
+fn search(
+    use_kd_tree: bool,
+    space: Space,
+    options: Options,
+    ties: &Ties,
+    job: Job,
+) -> Result<Vec<Join>> {
+    let (count, method) = (space.len(), options.method);
+    if method == Method::Single {
+        if !use_kd_tree {
+            let finder = &mut ScreenFinder(&space, Cells::new(&space, count, job)?);
+            return spanning::edges(finder, count, ties, job);
+        }
+        let finder = &mut KdFinder(&space, KdTree::new(&space, count, job)?);
+        return match ties.is_watching() {
+            true => spanning::edges::<16, _>(finder, count, ties, job),
+            false => spanning::edges::<LISTED_IN_KD_TREE, _>(finder, count, ties, job),
+        };
+    }
+    let by_members = planner::needs_members(Some(space.units.geometry), options);
+    let summaries = &mut Summaries::new(space, options, job)?;
+    let joins = if !method.is_reducible() {
+        return closest::joins(summaries, use_kd_tree, ties, job);
+    } else if !use_kd_tree {
+        rounds::joins(&mut ListForest::new(summaries, ties, job)?, count, 1, ties, job)?
+    } else if by_members {
+        // A mean over large clusters is cheaper in bulk, from tiles.
+        let enough = if method == Method::Complete { 1 } else { (count / 16).clamp(1, 4000) };
+        let clusters = &mut Clouds::new(summaries, method, job)?;
+        rounds::joins(&mut KdForest::new(clusters, ties, job)?, count, enough, ties, job)?
+    } else {
+        rounds::joins(&mut KdForest::new(summaries, ties, job)?, count, 1, ties, job)?
+    };
+    ties.note_heights(&joins);
+    Ok(joins)
 }

@@ -2,11 +2,12 @@
 
 use super::space::Geometry;
 use super::{Method, Options};
-use crate::distance::Metric;
 use crate::search::kdtree::MOST_COLUMNS;
+use crate::search::screen;
 
 /// Up to this many rows, ties are broken as SciPy breaks them, from stored distances if need be.
 pub(super) const MOST_ROWS_FOR_SCIPYS_TIES: usize = 20_000;
+const TOO_MANY_TO_STORE: usize = MOST_ROWS_FOR_SCIPYS_TIES + 1;
 
 /// A way to build the tree. All give the same one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,12 +31,17 @@ pub struct Forced {
     pub as_if_large: bool,
 }
 
-pub(super) fn choose(rows: usize, columns: usize, metric: &Metric, options: Options) -> Engine {
-    let can = |engine| can_run(engine, columns, metric, options);
+pub(super) fn choose(
+    rows: usize,
+    columns: usize,
+    geometry: Option<Geometry>,
+    options: Options,
+) -> Engine {
+    let can = |engine| can_run(engine, columns, geometry, options);
     if let Some(forced) = options.forced {
         return if can(forced.engine) { forced.engine } else { Engine::Stored };
     }
-    let by_members = options.method != Method::Single && !can(Engine::Screen);
+    let by_members = needs_members(geometry, options);
     // The sizes from which each engine beats the next, as measured on mixtures and on noise.
     // Each column makes a kd-tree about three times worse at pruning.
     let corners = 3f64.powi(columns.min(99) as i32);
@@ -44,32 +50,44 @@ pub(super) fn choose(rows: usize, columns: usize, metric: &Metric, options: Opti
         Method::Single => (3.0 * corners).max(500.0),
         _ => (5.0 * corners).max(200.0),
     };
-    let for_passes = if by_members { MOST_ROWS_FOR_SCIPYS_TIES + 1 } else { 3000 };
-    [(Engine::KdTree, for_kd_tree as usize), (Engine::Screen, 1500), (Engine::Passes, for_passes)]
-        .into_iter()
-        .find(|&(engine, least_rows)| rows >= least_rows && can(engine))
-        .map_or(Engine::Stored, |(engine, _)| engine)
+    let (for_screen, for_passes) = match by_members {
+        true => ((5000 + 40 * columns).min(TOO_MANY_TO_STORE), TOO_MANY_TO_STORE),
+        false => (1500, 3000),
+    };
+    [
+        (Engine::KdTree, for_kd_tree as usize),
+        (Engine::Screen, for_screen),
+        (Engine::Passes, for_passes),
+    ]
+    .into_iter()
+    .find(|&(engine, least_rows)| rows >= least_rows && can(engine))
+    .map_or(Engine::Stored, |(engine, _)| engine)
 }
 
-fn can_run(engine: Engine, columns: usize, metric: &Metric, options: Options) -> bool {
-    let (method, geometry) = (options.method, Geometry::of(metric));
-    let by_members = matches!(method, Method::Complete | Method::Average | Method::Weighted);
+fn can_run(engine: Engine, columns: usize, geometry: Option<Geometry>, options: Options) -> bool {
+    let by_points = options.method == Method::Single || needs_members(geometry, options);
     match (engine, geometry) {
         (Engine::Stored, _) => true,
-        (Engine::Passes, _) => method == Method::Single || by_members,
+        (Engine::Passes, _) => by_points,
         (_, None) => false,
         (Engine::Screen, Some(geometry)) => {
-            has_summaries(geometry, options) || (method == Method::Single && geometry.p() == 2.0)
+            columns <= screen::MOST_COLUMNS && (by_points || has_summaries(geometry, options))
         }
         (Engine::KdTree, Some(geometry)) => {
-            let summarised = has_summaries(geometry, options) && method != Method::Within;
-            columns <= MOST_COLUMNS && (summarised || by_members || method == Method::Single)
+            let summarised = has_summaries(geometry, options) && options.method != Method::Within;
+            columns <= MOST_COLUMNS && (by_points || summarised)
         }
     }
 }
 
+/// Whether the rule's distances are a maximum or a mean over members, with no shorter way.
+pub(super) fn needs_members(geometry: Option<Geometry>, options: Options) -> bool {
+    matches!(options.method, Method::Complete | Method::Average | Method::Weighted)
+        && !geometry.is_some_and(|geometry| has_summaries(geometry, options))
+}
+
 /// Whether the rule's distances follow from clusters' means and spreads.
-pub(super) fn has_summaries(geometry: Geometry, options: Options) -> bool {
+fn has_summaries(geometry: Geometry, options: Options) -> bool {
     let is_square = matches!(geometry, Geometry::Squared | Geometry::Angle);
     match options.method {
         Method::Average | Method::Weighted | Method::Within => is_square,

@@ -7,15 +7,16 @@
 
 use super::assemble::Join;
 use super::ties::Ties;
-use crate::job::Job;
+use crate::job::{Job, Scatter};
 use crate::search::NONE;
 use crate::{Result, memory};
 
+const CHUNK: usize = 1 << 12;
 const LEAST_BATCH: usize = 8;
 const SEARCHES_PER_MERGE: usize = 8;
 
 /// Clusters that can find their nearest neighbours. Each goes by the number of one of its sites.
-pub(super) trait Forest {
+pub(super) trait Forest: Sync {
     /// Writes the entry of `found` for each of the `wanted` clusters. Any but the first may be
     /// [deferred](Found::DEFERRED).
     fn search(&mut self, wanted: &[u32], found: &mut [Found], job: Job) -> Result<()>;
@@ -78,14 +79,14 @@ pub(super) fn joins(
     let mut rounds = Rounds {
         round: 1,
         found: memory::zeroed("the nearest neighbours", count, 1)?,
-        stamps: memory::collect((0..count).map(|_| Stamps { searched: 1, changed: 0 }))?,
-        wanted: memory::collect(0..count as u32)?,
-        circle: memory::collect(0..count as u32)?,
+        stamps: job.tabulate(count, |_| Stamps { searched: 1, changed: 0 })?,
+        wanted: job.tabulate(count, |cluster| cluster as u32)?,
+        circle: job.tabulate(count, |cluster| cluster as u32)?,
         cursor: 0,
         chain: Vec::new(),
         next_start: 0,
     };
-    let (mut joins, mut pairs) = (memory::with_capacity(count)?, Vec::new());
+    let mut joins = memory::with_capacity(count)?;
     job.begin("nearest neighbours", count);
     while count - joins.len() > enough && !rounds.wanted.is_empty() && !ties.seen() {
         forest.search(
@@ -93,14 +94,20 @@ pub(super) fn joins(
             &mut rounds.found,
             if rounds.round == 1 { job } else { job.silent() },
         )?;
-        let settled = rounds.pair_up(forest, &mut pairs, &mut joins, ties);
+        let before = joins.len();
+        let settled = rounds.pair_up(forest, &mut joins, ties, job)?;
+        let pairs = job.tabulate(joins.len() - before, |at| joins[before + at].rows)?;
         if rounds.round == 1 {
             ties.note_heights(&joins);
+            if ties.seen() {
+                break;
+            }
             job.begin("merges", count - enough);
         }
         forest.merge(&pairs, job.silent())?;
         job.advance(pairs.len())?;
-        rounds.plan(&pairs, (SEARCHES_PER_MERGE * settled).max(LEAST_BATCH), count - joins.len());
+        let budget = (SEARCHES_PER_MERGE * settled).max(LEAST_BATCH);
+        rounds.plan(&pairs, budget, count - joins.len(), job)?;
     }
     Ok(joins)
 }
@@ -126,48 +133,89 @@ impl Rounds {
         other != cluster && self.found[other as usize].cost >= cost && self.knows_neighbour(other)
     }
 
-    /// Finds this round's pairs. Returns how many clusters it has disposed of.
+    /// Adds this round's joins. Returns how many clusters it has disposed of.
     fn pair_up(
         &mut self,
         forest: &impl Forest,
-        pairs: &mut Vec<[u32; 2]>,
         joins: &mut Vec<Join>,
         ties: &Ties,
-    ) -> usize {
-        pairs.clear();
+        job: Job,
+    ) -> Result<usize> {
+        let (before, job) = (joins.len(), job.sized(self.wanted.len() * 20));
+        let join = |found: &[Found], cluster: u32| {
+            let Found { cost, other, tied } = found[cluster as usize];
+            ties.note(tied || found[other as usize].tied);
+            Join { rows: forest.keeper_first(cluster, other), height: cost }
+        };
+        // Two clusters that name each other have no rival for the merge, so threads can find them.
+        let parts = job.map(self.wanted.chunks(CHUNK), |wanted| {
+            let (mut joins, mut rest) = (memory::with_capacity(wanted.len())?, Vec::new());
+            for &cluster in wanted {
+                let other = self.found[cluster as usize].other;
+                if other == cluster {
+                    rest.push(cluster);
+                } else if self.knows_neighbour(cluster) && self.knows_neighbour(other) {
+                    if self.found[other as usize].other != cluster {
+                        rest.extend(self.is_mutual(cluster).then_some(cluster));
+                    } else if cluster < other || self.stamps[other as usize].searched < self.round {
+                        joins.push(join(&self.found, cluster));
+                    }
+                }
+            }
+            joins.shrink_to_fit();
+            Ok((joins, rest))
+        })?;
+        let (stamps, round) = (Scatter::new(&mut self.stamps), self.round);
+        job.for_each(&parts, |(joins, _)| {
+            for (&cluster, changed) in
+                joins.iter().flat_map(|join| join.rows.iter().zip([round, GONE]))
+            {
+                // SAFETY: no cluster is in two of these joins.
+                unsafe {
+                    stamps.slice_mut(cluster as usize..cluster as usize + 1)[0].changed = changed
+                };
+            }
+            Ok(())
+        })?;
         let mut unknown = 0;
-        for &cluster in &self.wanted {
-            let found = self.found[cluster as usize];
-            unknown += usize::from(found.other == cluster);
-            if self.knows_neighbour(cluster) && self.is_mutual(cluster) {
-                ties.note(found.tied || self.found[found.other as usize].tied);
-                let pair = forest.keeper_first(cluster, found.other);
-                self.stamps[pair[0] as usize].changed = self.round;
-                self.stamps[pair[1] as usize].changed = GONE;
-                pairs.push(pair);
-                joins.push(Join { rows: pair, height: found.cost });
+        for (part, rest) in parts {
+            job.check()?;
+            joins.extend(part);
+            for cluster in rest {
+                unknown += usize::from(self.found[cluster as usize].other == cluster);
+                if self.knows_neighbour(cluster) && self.is_mutual(cluster) {
+                    let join = join(&self.found, cluster);
+                    self.stamps[join.rows[0] as usize].changed = round;
+                    self.stamps[join.rows[1] as usize].changed = GONE;
+                    joins.push(join);
+                }
             }
         }
-        pairs.len() + unknown
+        Ok(joins.len() - before + unknown)
     }
 
     /// Chooses the next searches: the chain's tip, the new clusters, then others up to `budget`.
-    fn plan(&mut self, pairs: &[[u32; 2]], budget: usize, live: usize) {
+    fn plan(&mut self, pairs: &[[u32; 2]], budget: usize, live: usize, job: Job) -> Result<()> {
         self.round += 1;
-        let searched = std::mem::take(&mut self.wanted);
-        self.wanted.reserve(budget.min(live));
+        let searched =
+            std::mem::replace(&mut self.wanted, memory::with_capacity(budget.min(live))?);
         if self.circle.len() > live + live / 4 {
-            let stamps = &self.stamps;
-            self.circle.retain(|&cluster| stamps[cluster as usize].changed != GONE);
+            let is_live = |cluster: u32| self.stamps[cluster as usize].changed != GONE;
+            self.circle = self.in_circle(is_live, job)?;
         }
-        let Some(tip) = self.advance_chain() else { return };
+        let Some(tip) = self.advance_chain() else { return Ok(()) };
         self.want(tip);
-        if budget < live {
-            pairs.iter().for_each(|&[kept, _]| self.want_if_lacking(kept));
-            for &cluster in &searched {
-                if self.wanted.len() < budget && self.knows_neighbour(cluster) {
-                    self.want_if_lacking(self.found[cluster as usize].other);
-                }
+        if budget >= live {
+            for cluster in self.in_circle(|cluster| self.is_lacking(cluster), job)? {
+                self.want(cluster);
+            }
+            return Ok(());
+        }
+        pairs.iter().for_each(|&[kept, _]| self.want_if_lacking(kept));
+        for &cluster in &searched {
+            job.check()?;
+            if self.wanted.len() < budget && self.knows_neighbour(cluster) {
+                self.want_if_lacking(self.found[cluster as usize].other);
             }
         }
         for _ in 0..self.circle.len().min(8 * budget) {
@@ -177,6 +225,17 @@ impl Rounds {
             self.cursor = if self.cursor + 1 < self.circle.len() { self.cursor + 1 } else { 0 };
             self.want_if_lacking(self.circle[self.cursor]);
         }
+        Ok(())
+    }
+
+    fn in_circle(&self, keep: impl Fn(u32) -> bool + Sync, job: Job) -> Result<Vec<u32>> {
+        job.filter_map(self.circle.len(), |at| Some(self.circle[at]).filter(|&own| keep(own)))
+    }
+
+    #[inline(always)]
+    fn is_lacking(&self, cluster: u32) -> bool {
+        let stamps = self.stamps[cluster as usize];
+        stamps.changed != GONE && stamps.searched != self.round && !self.knows_neighbour(cluster)
     }
 
     #[inline(always)]
@@ -187,9 +246,7 @@ impl Rounds {
 
     #[inline(always)]
     fn want_if_lacking(&mut self, cluster: u32) {
-        let stamps = self.stamps[cluster as usize];
-        if stamps.changed != GONE && stamps.searched != self.round && !self.knows_neighbour(cluster)
-        {
+        if self.is_lacking(cluster) {
             self.want(cluster);
         }
     }

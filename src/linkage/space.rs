@@ -3,7 +3,7 @@
 use crate::distance::Metric;
 use crate::distance::kernels::{Extent, Kernel, unit_scale};
 use crate::job::Job;
-use crate::search::{Shape, Sites, Tolerance};
+use crate::search::{Norm, Shape, Sites, Tolerance};
 use crate::{Matrix, Result, memory};
 
 /// Scaled to this, no cost overflows, and only gaps 1e260 times below the largest value underflow.
@@ -14,8 +14,8 @@ pub(super) const LEAST_EXACT_COST: f64 = 1e-290;
 /// How a metric's distance follows from the *cost*, which is the squared norm of a difference.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Geometry {
-    /// The distance is the `p`-norm, for `p` of 1, 2 or infinity.
-    Norm(f64),
+    /// The distance is the norm.
+    Norm(Norm),
     /// The distance is the squared Euclidean norm.
     Squared,
     /// The distance is half the squared Euclidean norm, between rows of unit length.
@@ -23,22 +23,36 @@ pub(super) enum Geometry {
 }
 
 impl Geometry {
-    pub const EUCLIDEAN: Self = Self::Norm(2.0);
+    pub const EUCLIDEAN: Self = Self::Norm(Norm::Euclidean);
 
-    pub fn of(metric: &Metric) -> Option<Self> {
-        match (metric.exponents(), metric.split_weights().0) {
-            (Some((2.0, 1.0)), _) => Some(Self::Squared),
-            (Some((p, r)), _) if p == r && [1.0, 2.0, f64::INFINITY].contains(&p) => {
-                Some(Self::Norm(p))
+    /// The geometry, and what each column's gap is multiplied by; no factors if all are 1.
+    pub fn of(metric: &Metric, kernel: &dyn Kernel) -> Option<(Self, Vec<f64>)> {
+        let (plain, weights) = metric.split_weights();
+        let geometry = match (plain.exponents(), plain) {
+            (Some((2.0, 1.0)), _) => Self::Squared,
+            (Some((2.0, 2.0)), _) => Self::EUCLIDEAN,
+            (Some((1.0, 1.0)), _) => Self::Norm(Norm::Sum),
+            (Some((f64::INFINITY, f64::INFINITY)), _) => Self::Norm(Norm::Max),
+            (_, Metric::Cosine | Metric::Correlation | Metric::Spearman) => {
+                return Some((Self::Angle, Vec::new()));
             }
-            (_, Metric::Cosine | Metric::Correlation | Metric::Spearman) => Some(Self::Angle),
-            _ => None,
-        }
+            (_, Metric::SEuclidean { .. }) => Self::EUCLIDEAN,
+            _ => return None,
+        };
+        let factor = |&weight: &f64| match geometry.norm() {
+            Norm::Sum => weight,
+            Norm::Euclidean => weight.sqrt(),
+            Norm::Max => f64::from(weight > 0.0),
+        };
+        let factors = weights
+            .map_or_else(|| kernel.factors(), |weights| weights.iter().map(factor).collect());
+        let usable = |factor: &f64| *factor == 0.0 || (1e-50..1e50).contains(factor);
+        factors.iter().all(usable).then_some((geometry, factors))
     }
 
-    /// The exponent of the norm.
-    pub fn p(self) -> f64 {
-        if let Self::Norm(p) = self { p } else { 2.0 }
+    #[inline(always)]
+    pub fn norm(self) -> Norm {
+        if let Self::Norm(norm) = self { norm } else { Norm::Euclidean }
     }
 }
 
@@ -46,18 +60,20 @@ impl Geometry {
 #[derive(Clone, Copy)]
 pub(super) struct Units {
     pub geometry: Geometry,
-    /// Two powers of two that multiply every coordinate. Their product need not be in range.
-    scales: [f64; 2],
+    /// Powers of two: two that multiply every coordinate, and one every factor. Their product need
+    /// not be in range.
+    scales: [f64; 3],
 }
 
 impl Units {
     /// The distance under the metric that a cost stands for.
     #[inline(always)]
     pub fn distance(self, cost: f64) -> f64 {
-        let [first, second] = self.scales;
+        let [first, second, third] = self.scales;
+        let unscaled = |length: f64| length / second / third / first;
         match self.geometry {
-            Geometry::Norm(_) => cost.sqrt() / second / first,
-            Geometry::Squared => cost / second / first / second / first,
+            Geometry::Norm(_) => unscaled(cost.sqrt()),
+            Geometry::Squared => unscaled(unscaled(cost)),
             Geometry::Angle => cost / 2.0,
         }
     }
@@ -67,6 +83,9 @@ pub(super) struct Space {
     pub units: Units,
     pub columns: usize,
     coordinates: Vec<f64>,
+    /// What each column's gap is multiplied by, or none. Multiplying the coordinates would round
+    /// away the digits that tell neighbours apart.
+    factors: Vec<f64>,
     /// Subtracted from centres, so that a large offset does not blur them.
     origin: Vec<f64>,
 }
@@ -76,7 +95,7 @@ impl Space {
     pub fn new(
         table: Matrix,
         rows: &[u32],
-        geometry: Geometry,
+        (geometry, factors): (Geometry, &[f64]),
         kernel: &dyn Kernel,
         job: Job,
     ) -> Result<Self> {
@@ -106,8 +125,11 @@ impl Space {
             }
             Ok(())
         })?;
-        Ok(Self { units: Units { geometry, scales }, columns, coordinates, origin: Vec::new() }
-            .centred())
+        let largest = factors.iter().copied().fold(0.0, f64::max);
+        let third = if largest > 0.0 { unit_scale(largest) } else { 1.0 };
+        let factors = factors.iter().map(|factor| factor * third).collect();
+        let units = Units { geometry, scales: [scales[0], scales[1], third] };
+        Ok(Self { units, columns, coordinates, factors, origin: Vec::new() }.centred())
     }
 
     fn centred(mut self) -> Self {
@@ -140,16 +162,51 @@ impl Space {
         }
     }
 
-    /// The squared norm of the difference between two points.
+    /// The squared norm of the difference between two points, for few columns.
     #[inline(always)]
     pub fn squared_norm(&self, gaps: impl Iterator<Item = f64>) -> f64 {
-        match self.units.geometry.p() {
-            2.0 => gaps.fold(0.0, |sum, gap| sum + gap * gap),
-            1.0 => gaps.fold(0.0, |sum, gap| sum + gap.abs()).powi(2),
-            _ => {
-                gaps.fold(0.0, |most, gap| if gap.abs() > most { gap.abs() } else { most }).powi(2)
-            }
+        let norm = self.norm();
+        norm.square(match self.factors.is_empty() {
+            true => norm.total(gaps),
+            false => norm.total(gaps.zip(&self.factors).map(|(gap, factor)| gap * factor)),
+        })
+    }
+
+    /// The squared Euclidean length of the `gap`s among some rows of coordinates.
+    #[inline(always)]
+    pub fn sum_of_squares<const N: usize>(
+        &self,
+        rows: [&[f64]; N],
+        gap: impl Fn([f64; N]) -> f64,
+    ) -> f64 {
+        match self.factors.is_empty() {
+            true => total_in_lanes(
+                Norm::Euclidean,
+                rows,
+                #[inline(always)]
+                |_, cells| gap(cells),
+            ),
+            false => self.stretched_total(Norm::Euclidean, rows, gap),
         }
+    }
+
+    #[inline(never)]
+    fn stretched_total<const N: usize>(
+        &self,
+        norm: Norm,
+        rows: [&[f64]; N],
+        gap: impl Fn([f64; N]) -> f64,
+    ) -> f64 {
+        total_in_lanes(norm, rows, |column, cells| gap(cells) * self.factors[column])
+    }
+
+    /// Writes the centre of a site's point, once moved by `offset` if there is one.
+    #[inline(always)]
+    pub fn centre_at(&self, site: u32, offset: &[f64], centre: &mut [f64]) {
+        let coordinates = self.point(site).iter().zip(&self.origin);
+        centre.iter_mut().zip(coordinates).for_each(|(centre, (x, origin))| *centre = x - origin);
+        centre.iter_mut().zip(offset).for_each(|(centre, offset)| *centre += offset);
+        centre.iter_mut().zip(&self.factors).for_each(|(centre, factor)| *centre *= factor);
     }
 }
 
@@ -160,68 +217,95 @@ impl Sites for Space {
     }
 
     #[inline(always)]
-    fn centre(&self, site: u32, centre: &mut [f64]) {
-        for ((centre, coordinate), origin) in
-            centre.iter_mut().zip(self.point(site)).zip(&self.origin)
-        {
-            *centre = coordinate - origin;
-        }
+    fn norm(&self) -> Norm {
+        self.units.geometry.norm()
     }
 
-    /// The largest coordinate of a gap is at least its Euclidean length over √columns.
+    #[inline(always)]
+    fn centre(&self, site: u32, centre: &mut [f64]) {
+        self.centre_at(site, &[], centre);
+    }
+
     #[inline(always)]
     fn shape(&self, _: u32) -> Shape {
-        Shape {
-            gain: if self.units.geometry.p() > 2.0 { 0.5 * self.columns as f64 } else { 0.5 },
-            spread: 0.0,
-        }
+        Shape { gain: 0.5, spread: 0.0 }
     }
 
     #[inline(always)]
     fn cost(&self, a: u32, b: u32, _: f64) -> f64 {
-        let (a, b) = (self.point(a), self.point(b));
-        match self.units.geometry.p() {
-            2.0 => sum_of_squares([a, b], |[a, b]| a - b),
-            _ => self.squared_norm(a.iter().zip(b).map(|(a, b)| a - b)),
+        let (points, gap) = ([self.point(a), self.point(b)], |[a, b]: [f64; 2]| a - b);
+        match self.norm() {
+            Norm::Euclidean => self.sum_of_squares(points, gap),
+            norm if !self.factors.is_empty() => self.stretched_total(norm, points, gap).powi(2),
+            Norm::Sum => total_in_lanes(Norm::Sum, points, |_, cells| gap(cells)).powi(2),
+            Norm::Max => total_in_lanes(Norm::Max, points, |_, cells| gap(cells)).powi(2),
         }
+    }
+}
+
+/// A *total* is a norm, but for the Euclidean one its square.
+impl Norm {
+    #[inline(always)]
+    fn join(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::Max if a > b => a,
+            Self::Max => b,
+            _ => a + b,
+        }
+    }
+
+    #[inline(always)]
+    fn add(self, total: f64, gap: f64) -> f64 {
+        self.join(total, if self == Self::Euclidean { gap * gap } else { gap.abs() })
+    }
+
+    #[inline(always)]
+    fn total(self, gaps: impl Iterator<Item = f64>) -> f64 {
+        gaps.fold(0.0, |total, gap| self.add(total, gap))
+    }
+
+    #[inline(always)]
+    fn square(self, total: f64) -> f64 {
+        if self == Self::Euclidean { total } else { total * total }
     }
 }
 
 /// Adds in sixteen fixed lanes, which vectorises and gives the same bits at any vector width.
 #[inline(always)]
-pub(super) fn sum_of_squares<const N: usize>(
+fn total_in_lanes<const N: usize>(
+    norm: Norm,
     rows: [&[f64]; N],
-    gap: impl Fn([f64; N]) -> f64,
+    gap: impl Fn(usize, [f64; N]) -> f64,
 ) -> f64 {
     const LANES: usize = 16;
-    let (columns, mut sum) = (rows[0].len(), 0.0);
+    let (columns, mut total) = (rows[0].len(), 0.0);
     let whole = columns / LANES;
     if whole > 0 {
-        let mut sums = [0.0; LANES];
+        let mut totals = [0.0; LANES];
         for chunk in 0..whole {
             let mut chunks = [&[0.0; LANES]; N];
             for row in 0..N {
                 chunks[row] = &rows[row].as_chunks().0[chunk];
             }
-            for (lane, sum) in sums.iter_mut().enumerate() {
-                let gap = gap(std::array::from_fn(
+            for (lane, total) in totals.iter_mut().enumerate() {
+                let cells = std::array::from_fn(
                     #[inline(always)]
                     |row| chunks[row][lane],
-                ));
-                *sum += gap * gap;
+                );
+                *total = norm.add(*total, gap(chunk * LANES + lane, cells));
             }
         }
-        let quad: [f64; 4] =
-            std::array::from_fn(|at| (sums[at] + sums[at + 4]) + (sums[at + 8] + sums[at + 12]));
-        sum = (quad[0] + quad[2]) + (quad[1] + quad[3]);
+        let pair = |a: usize| norm.join(totals[a], totals[a + 4]);
+        let quad: [f64; 4] = std::array::from_fn(|at| norm.join(pair(at), pair(at + 8)));
+        total = norm.join(norm.join(quad[0], quad[2]), norm.join(quad[1], quad[3]));
     }
     #[allow(clippy::needless_range_loop)]
     for column in whole * LANES..columns {
-        let gap = gap(std::array::from_fn(
+        let cells = std::array::from_fn(
             #[inline(always)]
             |row| rows[row][column],
-        ));
-        sum += gap * gap;
+        );
+        total = norm.add(total, gap(column, cells));
     }
-    sum
+    total
 }

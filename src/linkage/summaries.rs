@@ -4,9 +4,10 @@
 //! mean squared distance between members is `g + vA + vB`, where `v` is a mean squared radius.
 //! Weighted and median do the same with each half of a cluster counting equally.
 
-use super::space::{Space, sum_of_squares};
+use super::space::Space;
 use super::{Method, Options};
-use crate::search::{Shape, Sites};
+use crate::job::{Job, Scatter};
+use crate::search::{Norm, Shape, Sites};
 use crate::{Result, memory};
 
 pub(super) struct Summaries {
@@ -22,13 +23,13 @@ pub(super) struct Summaries {
 }
 
 impl Summaries {
-    pub fn new(space: Space, options: Options) -> Result<Self> {
+    pub fn new(space: Space, options: Options, job: Job) -> Result<Self> {
         let (what, count) = ("the cluster summaries", space.len());
         Ok(Self {
             method: options.method,
             offsets: memory::zeroed(what, count, space.columns)?,
             is_union: memory::zeroed(what, count, 1)?,
-            sizes: memory::collect((0..count).map(|site| options.weight(site)))?,
+            sizes: job.tabulate(count, |site| options.weight(site))?,
             spreads: memory::zeroed(what, count, 1)?,
             space,
         })
@@ -46,29 +47,43 @@ impl Summaries {
         self.method.share(self.sizes[kept as usize], self.sizes[gone as usize])
     }
 
-    pub fn merge(&mut self, pair: [u32; 2]) {
-        let (share, [kept, gone], columns) =
-            (self.share(pair), pair.map(|site| site as usize), self.space.columns);
-        let (a, b) = (self.spreads[kept], self.spreads[gone]);
-        match self.method {
-            Method::Ward | Method::Centroid | Method::Median => {}
-            Method::Within => {
-                self.spreads[kept] = a + b + self.sizes[kept] * share * self.gap(pair[0], pair[1])
+    /// Merges the second of each pair into the first. No cluster is in two pairs.
+    pub fn merge(&mut self, pairs: &[[u32; 2]], job: Job) -> Result<()> {
+        let (space, method, columns) = (&self.space, self.method, self.space.columns);
+        let (offsets, is_union) =
+            (Scatter::new(&mut self.offsets), Scatter::new(&mut self.is_union));
+        let (sizes, spreads) = (Scatter::new(&mut self.sizes), Scatter::new(&mut self.spreads));
+        // SAFETY: each cluster is in one pair, so its task alone uses its parts, and takes them once.
+        let parts = |site: usize| unsafe {
+            is_union.slice_mut(site..site + 1)[0] = true;
+            let offset = offsets.slice_mut(site * columns..(site + 1) * columns);
+            (
+                offset,
+                &mut sizes.slice_mut(site..site + 1)[0],
+                &mut spreads.slice_mut(site..site + 1)[0],
+            )
+        };
+        let merge = |&[kept, gone]: &[u32; 2]| {
+            let (offsets, size, spread) = parts(kept as usize);
+            let (others, &mut other_size, other_spread) = parts(gone as usize);
+            let (share, a, b) =
+                (method.share(*size, other_size), space.point(kept), space.point(gone));
+            let gap = || gap_between(space, [a, b, offsets, others]);
+            match method {
+                Method::Ward | Method::Centroid | Method::Median => {}
+                Method::Within => *spread = *spread + *other_spread + *size * share * gap(),
+                _ => *spread = (1.0 - share) * (*spread + share * gap()) + share * *other_spread,
             }
-            _ => {
-                self.spreads[kept] =
-                    (1.0 - share) * (a + share * self.gap(pair[0], pair[1])) + share * b
+            for ((offset, other), (a, b)) in offsets.iter_mut().zip(&*others).zip(a.iter().zip(b)) {
+                *offset += share * ((b - a) + (other - *offset));
             }
-        }
-        let spans = [kept * columns..(kept + 1) * columns, gone * columns..(gone + 1) * columns];
-        let [offsets, others] = self.offsets.get_disjoint_mut(spans).expect("two clusters");
-        let points = self.space.point(pair[0]).iter().zip(self.space.point(pair[1]));
-        for ((offset, other), (point, other_point)) in offsets.iter_mut().zip(&*others).zip(points)
-        {
-            *offset += share * ((other_point - point) + (other - *offset));
-        }
-        self.sizes[kept] += self.sizes[gone];
-        self.is_union[kept] = true;
+            *size += other_size;
+        };
+        let batches = pairs.chunks(8192 / (columns + 8) + 1);
+        job.sized(pairs.len() * (columns + 8) * 8).for_each(batches, |pairs| {
+            pairs.iter().for_each(merge);
+            Ok(())
+        })
     }
 
     #[inline(always)]
@@ -81,12 +96,16 @@ impl Summaries {
     fn gap(&self, a: u32, b: u32) -> f64 {
         let points = [self.space.point(a), self.space.point(b)];
         if self.space.columns >= 16 && !self.is_union[a as usize] && !self.is_union[b as usize] {
-            return sum_of_squares(points, |[a, b]| a - b);
+            return self.space.sum_of_squares(points, |[a, b]| a - b);
         }
-        sum_of_squares([points[0], points[1], self.offset(a), self.offset(b)], |[a, b, da, db]| {
-            (a - b) + (da - db)
-        })
+        gap_between(&self.space, [points[0], points[1], self.offset(a), self.offset(b)])
     }
+}
+
+/// The squared distance between two means, given as two points and then their two offsets.
+#[inline(always)]
+fn gap_between(space: &Space, rows: [&[f64]; 4]) -> f64 {
+    space.sum_of_squares(rows, |[a, b, da, db]| (a - b) + (da - db))
 }
 
 impl Sites for Summaries {
@@ -97,10 +116,13 @@ impl Sites for Summaries {
 
     #[inline(always)]
     fn centre(&self, site: u32, centre: &mut [f64]) {
-        self.space.centre(site, centre);
-        if self.is_union[site as usize] {
-            centre.iter_mut().zip(self.offset(site)).for_each(|(centre, offset)| *centre += offset);
-        }
+        let offset = if self.is_union[site as usize] { self.offset(site) } else { &[] };
+        self.space.centre_at(site, offset, centre);
+    }
+
+    #[inline(always)]
+    fn norm(&self) -> Norm {
+        Norm::Euclidean
     }
 
     #[inline(always)]

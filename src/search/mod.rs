@@ -11,12 +11,23 @@ pub(crate) mod shortlist;
 /// No site, or no single label.
 pub(crate) const NONE: u32 = u32::MAX;
 
+/// How the gaps in each column make a distance.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Norm {
+    Sum,
+    Euclidean,
+    Max,
+}
+
 /// Points or clusters, numbered from 0, with a cost between any two that their centres bound.
 ///
 /// With `g` the squared distance between the centres of `a` and `b`,
 /// `cost(a, b) ≥ (g + a.spread + b.spread) / (a.gain + b.gain)`.
 pub(crate) trait Sites: Sync {
     fn columns(&self) -> usize;
+
+    /// That in which centres are compared.
+    fn norm(&self) -> Norm;
 
     /// Writes the centre, correct to rounding.
     fn centre(&self, site: u32, centre: &mut [f64]);
@@ -58,4 +69,14 @@ impl Tolerance {
     pub fn above(self, cost: f64) -> f64 {
         cost * (1.0 + self.relative) + self.absolute
     }
+}
+
+/// The positions of the set bits, lowest first.
+#[inline(always)]
+pub(crate) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        position
+    })
 }

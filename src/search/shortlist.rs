@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
 use super::{NONE, Tolerance};
+use crate::job::Job;
 use crate::{Result, memory};
 
 /// Up to `K` sites in order of cost, the lower number first in a tie.
@@ -97,8 +98,8 @@ pub(crate) struct Shortlists<const K: usize>(Vec<Mutex<Shortlist<K>>>);
 
 impl<const K: usize> Shortlists<K> {
     /// Lists that know nothing yet.
-    pub fn new(sites: usize) -> Result<Self> {
-        memory::collect((0..sites).map(|_| Mutex::new(Shortlist::new(f64::NEG_INFINITY)))).map(Self)
+    pub fn new(sites: usize, job: Job) -> Result<Self> {
+        job.tabulate(sites, |_| Mutex::new(Shortlist::new(f64::NEG_INFINITY))).map(Self)
     }
 
     #[inline(always)]
@@ -133,17 +134,17 @@ impl<'a> Labels<'a> {
     const MOST_RANKED: usize = 512;
 
     /// For labels in `0..count`.
-    pub fn new(by_site: &'a [u32], count: usize, tolerance: Tolerance) -> Self {
-        let mut sizes = vec![0; count];
+    pub fn new(by_site: &'a [u32], count: usize, tolerance: Tolerance) -> Result<Self> {
+        let mut sizes = memory::zeroed::<usize>("the components", count, 1)?;
         by_site.iter().for_each(|&label| sizes[label as usize] += 1);
         let (frequent, mut stride) = ((by_site.len() / Self::MOST_RANKED).max(8), 1);
         let rank = |size: usize| {
             stride += usize::from(size > frequent);
             if size > frequent { stride as u16 - 1 } else { 0 }
         };
-        let ranks = sizes.into_iter().map(rank).collect();
-        let limits = (0..stride * stride).map(|_| Limit::new(f64::INFINITY)).collect();
-        Self { by_site, tolerance, ranks, limits, stride }
+        let ranks = memory::collect(sizes.into_iter().map(rank))?;
+        let limits = memory::collect((0..stride * stride).map(|_| Limit::new(f64::INFINITY)))?;
+        Ok(Self { by_site, tolerance, ranks, limits, stride })
     }
 
     /// No dearer pair matters between these two labels.

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from datasets import CONTINUOUS, TIED, assert_same_tree, make
+from datasets import CONTINUOUS, SCIPY_METHODS, TIED, assert_same_tree, make
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial import distance
@@ -24,17 +24,17 @@ BY_MEMBERS = [
     ("complete", "cosine"),
 ]
 CASES = [
-    *[("screen", *case) for case in SUMMARISED],
+    *[("screen", *case) for case in SUMMARISED + BY_MEMBERS],
     *[("kd-tree", *case) for case in SUMMARISED + BY_MEMBERS],
     *[("passes", *case) for case in [*BY_MEMBERS, ("average", "canberra"), ("single", "canberra")]],
 ]
 each_engine = pytest.mark.parametrize(("engine", "method", "metric"), CASES)
 
 
-def forced(X, engine, method, metric, as_if_large=True, weights=None):
+def forced(X, engine, method, metric, as_if_large=True, weights=None, **arguments):
     """As if large, an engine cannot hand its job to the stored distances."""
     rule = Method(method, engine=engine, as_if_large=as_if_large)
-    return linkage(np.ascontiguousarray(X), Metric(metric), rule, weights)
+    return linkage(np.ascontiguousarray(X), Metric(metric, **arguments), rule, weights)
 
 
 def assert_merges_closest_pairs(Z, X, method, metric):
@@ -103,14 +103,72 @@ def hard_tables(columns):
     yield X * np.logspace(0, 12, 400)[:, None]
 
 
-@pytest.mark.parametrize("method", ["single", "centroid", "median", "ward"])
+@pytest.mark.parametrize(
+    ("method", "metric"),
+    [
+        *[(method, "euclidean") for method in SCIPY_METHODS],
+        *[(method, "cityblock") for method in ["single", "complete", "average"]],
+        *[(method, "chebyshev") for method in ["single", "average"]],
+    ],
+)
 @pytest.mark.parametrize(("engine", "columns"), [("screen", 40), ("kd-tree", 3)])
-def test_bounds_never_change_an_answer(engine, columns, method, simd_level):
+def test_bounds_never_change_an_answer(engine, columns, method, metric, simd_level):
     for X in hard_tables(columns):
-        expected = hierarchy.linkage(X, method)
-        assert_same_tree(forced(X, engine, method, "euclidean", False), expected)
-        actual = forced(X, engine, method, "euclidean")
-        assert_allclose(np.sort(actual[:, 2]), np.sort(expected[:, 2]), rtol=1e-9)
+        expected = hierarchy.linkage(X, method, metric)
+        assert_same_tree(forced(X, engine, method, metric, False), expected)
+        # A tie that is broken another way changes later heights under these.
+        heights = expected[:, 2]
+        if method in ["single", "centroid", "median", "ward"] or not has_ties(X, metric):
+            actual = forced(X, engine, method, metric)
+            assert_allclose(np.sort(actual[:, 2]), np.sort(heights), rtol=1e-9)
+
+
+def has_ties(X, metric):
+    nearest = np.sort(distance.cdist(X, X, metric), axis=1)[:, 1:8]
+    return np.any(nearest[:, 1:] == nearest[:, :-1])
+
+
+def growing_clusters():
+    """Tables in which one cluster takes a point at a time, so that lists prove few merges."""
+    noise = make("noise", 500, 200)
+    directions = noise / np.linalg.norm(noise, axis=1, keepdims=True)
+    yield directions * np.r_[0, np.linspace(1, 2, 499)][:, None]
+    yield noise * np.geomspace(1, 1e4, 500)[:, None]
+    yield np.outer(1.02 ** np.arange(500), noise[0, :20])
+
+
+@pytest.mark.parametrize("engine", ["screen", "passes"])
+@pytest.mark.parametrize("method", ["complete", "average", "weighted"])
+def test_a_cluster_that_grows_a_point_at_a_time(engine, method):
+    for X in growing_clusters():
+        for metric in ["euclidean", "cityblock"]:
+            assert_same_tree(
+                forced(X, engine, method, metric), hierarchy.linkage(X, method, metric)
+            )
+
+
+@pytest.mark.parametrize("method", ["single", "complete", "average"])
+def test_passes_where_all_distances_tie(method):
+    for engine in ["screen", "passes"]:
+        Z = forced(np.eye(150), engine, method, "cityblock")
+        assert_allclose(Z[:, 2], 2, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("engine", "columns"), [("screen", 21), ("kd-tree", 4)])
+@pytest.mark.parametrize(
+    "metric", ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "seuclidean"]
+)
+def test_metrics_that_stretch_the_columns(engine, columns, metric):
+    weights = np.r_[0, np.geomspace(1e-3, 1e3, columns - 1)]
+    arguments = {} if metric == "seuclidean" else {"w": weights}
+    mixture = make("mixture", 300, columns) / np.sqrt(weights + 1e-3)
+    for X in [mixture, mixture + 1e9, np.vstack([mixture, mixture + 1e-9 * mixture[::-1]])]:
+        distances = distance.pdist(X, metric, **arguments)
+        for method in SCIPY_METHODS:
+            expected = hierarchy.linkage(distances, method)
+            assert_same_tree(forced(X, engine, method, metric, False, **arguments), expected)
+            if X is mixture and metric != "chebyshev":
+                assert_same_tree(forced(X, engine, method, metric, **arguments), expected)
 
 
 @pytest.mark.parametrize("scale", [1e160, 1e-170, 1e-310])

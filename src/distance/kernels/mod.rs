@@ -37,6 +37,11 @@ pub(crate) trait Kernel: Send + Sync {
     /// Computes the tile's distances.
     fn fill(&self, tile: &mut Tile);
 
+    /// What each column's gap is multiplied by, for a metric that has worked that out itself.
+    fn factors(&self) -> Vec<f64> {
+        Vec::new()
+    }
+
     /// Roughly the work of one pair, counting 1 for a column under Euclidean distance.
     fn cost(&self) -> usize {
         self.features()

@@ -80,6 +80,8 @@ fn careful_root(gaps: impl Iterator<Item = f64>, form: impl Fn(&[f64]) -> f64) -
 
 pub(super) struct Standardised {
     scales: Vec<f64>,
+    /// One over each column's standard deviation.
+    factors: Vec<f64>,
     /// Of the scaled columns, in the order of the features.
     variances: Vec<f64>,
     /// The same with their reciprocals, unless a number is extreme.
@@ -139,13 +141,19 @@ impl Standardised {
             .zip(&variances)
             .all(ordinary)
             .then(|| dealt.iter().map(|&variance| [variance, 1.0 / variance]).collect());
-        Ok(Self { scales, variances: dealt, divisors })
+        let factor = |(scale, variance): (&f64, &f64)| scale / variance.sqrt();
+        let factors = scales.iter().zip(&variances).map(factor).collect();
+        Ok(Self { scales, factors, variances: dealt, divisors })
     }
 }
 
 impl Kernel for Standardised {
     fn features(&self) -> usize {
         self.scales.len()
+    }
+
+    fn factors(&self) -> Vec<f64> {
+        self.factors.clone()
     }
 
     fn cost(&self) -> usize {

@@ -9,7 +9,7 @@ use crate::linkage::forests::Clusters;
 use crate::linkage::space::Space;
 use crate::linkage::summaries::Summaries;
 use crate::search::kdtree::MOST_COLUMNS;
-use crate::search::{Shape, Sites};
+use crate::search::{Norm, Shape, Sites};
 use crate::{Result, memory};
 
 /// Up to this many pairs, trying all beats bounding them.
@@ -30,7 +30,7 @@ type Bounds = [[f64; 2]; MOST_COLUMNS];
 impl<'a> Clouds<'a> {
     pub fn new(summaries: &'a mut Summaries, method: Method, job: Job<'a>) -> Result<Self> {
         let live = summaries.space.len();
-        let empty = || memory::collect((0..live).map(|_| Vec::new()));
+        let empty = || job.tabulate(live, |_| Vec::new());
         Ok(Self { summaries, method, points: empty()?, shares: empty()?, live, job })
     }
 
@@ -158,6 +158,11 @@ impl Sites for Clouds<'_> {
     }
 
     #[inline(always)]
+    fn norm(&self) -> Norm {
+        self.space().norm()
+    }
+
+    #[inline(always)]
     fn centre(&self, site: u32, centre: &mut [f64]) {
         self.summaries.centre(site, centre);
     }
@@ -187,24 +192,25 @@ impl Clusters for Clouds<'_> {
         self.summaries
     }
 
-    fn merge(&mut self, [kept, gone]: [u32; 2]) {
-        if self.method != Method::Complete {
-            let part = |cluster, other| {
-                let share = self.summaries.share([other, cluster]);
-                self.shares(cluster)
-                    .iter()
-                    .map(move |part| if *part < 1e-200 { 0.0 } else { part * share })
-            };
-            self.shares[kept as usize] = part(kept, gone).chain(part(gone, kept)).collect();
-            self.shares[gone as usize] = Vec::new();
+    fn merge(&mut self, pairs: &[[u32; 2]], job: Job) -> Result<()> {
+        for &[kept, gone] in pairs {
+            job.check()?;
+            if self.method != Method::Complete {
+                let mut shares =
+                    memory::with_capacity(self.shares(kept).len() + self.shares(gone).len())?;
+                for [own, other] in [[kept, gone], [gone, kept]] {
+                    let share = self.summaries.share([other, own]);
+                    let part = |part: &f64| if *part < 1e-200 { 0.0 } else { part * share };
+                    shares.extend(self.shares(own).iter().map(part));
+                }
+                (self.shares[kept as usize], self.shares[gone as usize]) = (shares, Vec::new());
+            }
+            let halves = [self.points(kept), self.points(gone)];
+            let mut points = memory::with_capacity(halves[0].len() + halves[1].len())?;
+            halves.iter().for_each(|half| points.extend_from_slice(half));
+            (self.points[kept as usize], self.points[gone as usize]) = (points, Vec::new());
         }
-        let mut points = std::mem::take(&mut self.points[kept as usize]);
-        if points.is_empty() {
-            points.extend(self.space().point(kept));
-        }
-        points.extend(self.points(gone));
-        (self.points[kept as usize], self.points[gone as usize]) = (points, Vec::new());
-        self.summaries.merge([kept, gone]);
-        self.live -= 1;
+        self.live -= pairs.len();
+        self.summaries.merge(pairs, job)
     }
 }

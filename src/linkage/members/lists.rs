@@ -1,40 +1,25 @@
-//! Long lists of each cluster's nearest, from one pass over all pairs, and the merges they prove.
+//! The merges that lists of each cluster's nearest prove.
 //!
-//! A list splits all other points into listed clusters, each with a cost or a lower bound on it,
-//! and a rest, no part of which is nearer than the list's bound. A maximum or a mean over parts is
-//! at least that over their bounds, so lists carry over merges on both sides.
+//! A maximum or a mean over parts is at least that over their bounds, so lists carry over merges on
+//! both sides. An entry gets its exact cost only once it could be the nearest.
 
 use std::sync::Mutex;
 
-use fearless_simd::dispatch;
-
-use super::groups::{Groups, Scratch};
+use super::groups::Groups;
+use super::nearest::{Entry, List, lock, nearest_lists};
+use super::pass::{Gauge, Scratch};
 use crate::job::Job;
 use crate::linkage::Method;
+use crate::linkage::assemble::rank;
 use crate::linkage::rounds::{Forest, Found};
+use crate::linkage::ties::Ties;
 use crate::search::NONE;
-use crate::search::kdtree::set_bits;
-use crate::search::shortlist::{Limit, Shortlist};
 use crate::{Result, memory};
 
 /// A union of more groups than this waits for the next pass, where its distances come in bulk.
 const MOST_GROUPS: usize = 32;
-/// So does a cluster whose search would work out more distances between groups than this.
+/// So does a cluster whose search would cost more than this many pairs of groups of the mean size.
 const MOST_EFFORT: usize = 400;
-
-#[derive(Clone, Copy)]
-struct Entry {
-    cost: f64,
-    node: u32,
-    /// Otherwise the cost is a lower bound.
-    exact: bool,
-}
-
-#[derive(Default)]
-struct List {
-    entries: Vec<Entry>,
-    bound: f64,
-}
 
 /// A group or a union. Nodes never change, so an entry keeps its meaning.
 #[derive(Clone, Copy)]
@@ -49,123 +34,56 @@ struct Node {
 
 struct Cluster {
     node: u32,
+    points: usize,
     size: f64,
     /// Its groups and their parts in a mean.
     groups: Vec<(u32, f64)>,
 }
 
-pub(super) struct LongLists<'a> {
+pub(super) struct Lists<'a> {
+    gauge: &'a dyn Gauge,
     groups: &'a Groups,
     len: usize,
     lists: Vec<Mutex<List>>,
     nodes: Vec<Node>,
     clusters: Vec<Cluster>,
+    ties: &'a Ties,
 }
 
-impl List {
-    /// Keeps the nearest `len`.
-    fn truncate(&mut self, len: usize) {
-        if self.entries.len() > len {
-            let order = |entry: &Entry| (entry.cost.to_bits(), entry.node);
-            self.bound = self.entries.select_nth_unstable_by_key(len, order).1.cost;
-            self.entries.truncate(len);
-        }
+impl<'a> Lists<'a> {
+    /// Lists up to `len` of the nearest for each group.
+    pub fn new(gauge: &'a dyn Gauge, len: usize, ties: &'a Ties, job: Job) -> Result<Self> {
+        let (groups, lists) = (gauge.groups(), nearest_lists(gauge, len, job)?);
+        let mut nodes = memory::with_capacity(2 * groups.len())?;
+        let node = |cluster| Node { parent: NONE, share: 1.0, groups: 1, cluster };
+        nodes.extend((0..groups.len() as u32).map(node));
+        let clusters = memory::collect(groups.sizes.iter().enumerate().map(|(group, &size)| {
+            let (node, points) = (group as u32, groups.members(group).len());
+            Cluster { node, points, size, groups: vec![(node, 1.0)] }
+        }))?;
+        Ok(Self { gauge, groups, len, lists, nodes, clusters, ties })
     }
-}
 
-/// For each group, a distance that about `len` others are within, judged from a sample. Any bound is
-/// valid; a good one spares filling lists with entries that are pushed out again.
-fn guess_bounds(groups: &Groups, len: usize, job: Job) -> Result<Vec<f64>> {
-    const RANK: usize = 6;
-    let blocks = groups.blocks();
-    let step = (len / RANK).max(1);
-    let sample: Vec<_> = blocks.iter().skip(step / 2).step_by(step).collect();
-    job.begin("sampling distances", blocks.len());
-    let bounds = job.map(&blocks, |rows| {
-        let mut nearest = vec![Shortlist::<{ RANK - 1 }>::new(f64::INFINITY); rows.len()];
-        let scratch = &mut Scratch::default();
-        for &columns in sample.iter().filter(|&&columns| columns != rows) {
-            let distances = groups.reduce(rows.clone(), columns.clone(), scratch, job)?;
-            for (nearest, distances) in nearest.iter_mut().zip(distances.chunks(columns.len())) {
-                distances.iter().for_each(|&distance| nearest.offer(0, distance));
+    /// For each live cluster: a distance that no other is within, and the row that names it.
+    pub fn floors(&self, job: Job) -> Result<Vec<(f64, u32)>> {
+        let mut floors = memory::with_capacity(self.groups.len())?;
+        let live = self.nodes.iter().filter(|node| node.parent == NONE);
+        floors.extend(live.map(|node| (0.0, node.cluster)));
+        job.for_each(floors.chunks_mut(64), |floors| {
+            for (floor, cluster) in floors {
+                let mut list = self.list(*cluster);
+                self.bring_up_to_date(&mut list, self.clusters[*cluster as usize].node);
+                let least = list.entries.iter().map(|entry| entry.cost).fold(list.bound, f64::min);
+                *floor = if least < 0.0 { least } else { self.gauge.distance(least) };
+                *cluster = self.groups.name(*cluster as usize);
             }
-        }
-        job.advance(1)?;
-        Ok(nearest.iter().map(|nearest| nearest.bound).collect::<Vec<_>>())
-    })?;
-    Ok(bounds.concat())
-}
-
-impl<'a> LongLists<'a> {
-    /// Lists the nearest `len` for each of the groups.
-    pub fn new(groups: &'a Groups, len: usize, job: Job) -> Result<Self> {
-        let (count, room) = (groups.len(), len + len / 2 + 1);
-        memory::ensure_free(
-            "the lists of neighbours",
-            (count * room * size_of::<Entry>()) as u128,
-        )?;
-        let bounds = guess_bounds(groups, len, job)?;
-        let list = |&bound| Ok(Mutex::new(List { entries: memory::with_capacity(room)?, bound }));
-        let lists = bounds.iter().map(list).collect::<Result<Vec<_>>>()?;
-        let limits = memory::collect(bounds.into_iter().map(Limit::new))?;
-        let append = |group: usize, entries: &[Entry]| {
-            let mut list = lists[group].lock().expect("no list operation panics");
-            for &entry in entries {
-                if entry.cost <= list.bound {
-                    list.entries.push(entry);
-                }
-                if list.entries.len() == room {
-                    list.truncate(len);
-                    limits[group].lower(list.bound);
-                }
-            }
-        };
-        groups.for_each_run(job, &|rows, columns, distances| {
-            let column_limits: Vec<f64> = limits[columns.clone()].iter().map(Limit::get).collect();
-            let (mut for_row, mut for_columns) = (Vec::new(), Vec::new());
-            for (row, distances) in rows.zip(distances.chunks(columns.len())) {
-                let own = limits[row].get();
-                for ((distances, limits), start) in distances.chunks(64).zip(column_limits.chunks(64)).zip(columns.clone().step_by(64)) {
-                    let pairs = distances.iter().zip(limits).zip(0u64..);
-                    let open = dispatch!(job.level, _ => pairs.fold(0, |open, ((&cost, &limit), bit)| {
-                        open | u64::from((cost <= own) | (cost <= limit)) << bit
-                    }));
-                    for offset in set_bits(open).filter(|offset| start + offset > row) {
-                        let entry = |node: usize| Entry { cost: distances[offset], node: node as u32, exact: true };
-                        for_row.extend((distances[offset] <= own).then(|| entry(start + offset)));
-                        for_columns.extend((distances[offset] <= limits[offset]).then(|| (start + offset, entry(row))));
-                    }
-                }
-                if !for_row.is_empty() {
-                    append(row, &for_row);
-                    for_row.clear();
-                }
-            }
-            for_columns.into_iter().for_each(|(column, entry)| append(column, &[entry]));
             Ok(())
         })?;
-        // What a list held beyond its length depended on the order of arrival.
-        job.for_each(lists.chunks(64), |lists| {
-            lists
-                .iter()
-                .for_each(|list| list.lock().expect("no list operation panics").truncate(len));
-            Ok(())
-        })?;
-        let nodes = (0..count as u32)
-            .map(|cluster| Node { parent: NONE, share: 1.0, groups: 1, cluster })
-            .collect();
-        let cluster = |(node, &size)| Cluster { node, size, groups: vec![(node, 1.0)] };
-        Ok(Self {
-            groups,
-            len,
-            lists,
-            nodes,
-            clusters: (0..).zip(&groups.sizes).map(cluster).collect(),
-        })
+        Ok(floors)
     }
 
     fn list(&self, cluster: u32) -> std::sync::MutexGuard<'_, List> {
-        self.lists[cluster as usize].lock().expect("no list operation panics")
+        lock(&self.lists[cluster as usize])
     }
 
     /// Rewrites a list in terms of today's clusters, leaving out the node `own`.
@@ -178,9 +96,17 @@ impl<'a> LongLists<'a> {
             }
             (node, entry, share)
         };
-        let merged =
-            list.entries.extract_if(.., |entry| self.nodes[entry.node as usize].parent != NONE);
-        let mut parts: Vec<_> = merged.map(lift).filter(|part| part.0 != own).collect();
+        let (mut parts, mut kept) = (Vec::with_capacity(list.entries.len()), 0);
+        for at in 0..list.entries.len() {
+            let entry = list.entries[at];
+            if self.nodes[entry.node as usize].parent == NONE {
+                list.entries[kept] = entry;
+                kept += 1;
+            } else {
+                parts.extend(Some(lift(entry)).filter(|part| part.0 != own));
+            }
+        }
+        list.entries.truncate(kept);
         parts.sort_unstable_by_key(|&(node, entry, _)| {
             u64::from(node) << 32 | u64::from(entry.node)
         });
@@ -208,12 +134,12 @@ impl<'a> LongLists<'a> {
         };
         let bounds = halves.each_ref().map(|half| half.bound);
         // Under a maximum, a bound no higher than both spares ever working out a half-known cost.
-        let bound = if self.groups.method == Method::Complete {
-            bounds[0].min(bounds[1])
-        } else {
-            combine(bounds)
+        let bound = match self.groups.method {
+            Method::Complete if self.gauge.is_exact() => bounds[0].min(bounds[1]),
+            _ => combine(bounds),
         };
-        let mut union = List { entries: Vec::new(), bound };
+        let room = halves[0].entries.len() + halves[1].entries.len();
+        let mut union = List { entries: Vec::with_capacity(room), bound };
         let mut rests = halves.each_ref().map(|half| half.entries.iter().peekable());
         while let Some(node) =
             rests.iter_mut().filter_map(|rest| rest.peek().map(|entry| entry.node)).min()
@@ -238,56 +164,46 @@ impl<'a> LongLists<'a> {
         }
         self.bring_up_to_date(&mut list, own.node);
         let cluster_of = |entry: &Entry| self.nodes[entry.node as usize].cluster;
-        let exact = list.entries.iter().filter(|entry| entry.exact);
-        let mut best =
-            exact.map(|entry| (entry.cost, cluster_of(entry))).fold((list.bound, NONE), lesser);
-        let mut doubtful: Vec<_> =
-            list.entries.iter_mut().filter(|entry| !entry.exact && entry.cost < best.0).collect();
-        doubtful.sort_unstable_by_key(|entry| (entry.cost.to_bits(), entry.node));
+        let (tolerance, bound) = (self.ties.tolerance, list.bound);
+        let mean = self.groups.rows.len().div_ceil(self.groups.len());
         let mut effort = 0;
-        for entry in doubtful {
-            if entry.cost >= best.0 {
-                break;
-            }
-            let others = &self.clusters[cluster_of(entry) as usize].groups;
-            effort += own.groups.len() * others.len();
-            if effort > MOST_EFFORT {
+        // The least entry is the nearest once it is exact, and so is every one that could tie.
+        loop {
+            let key = |entry: &Entry| (rank(entry.cost), !entry.exact, entry.node);
+            let least = list.entries.iter().copied().min_by_key(key);
+            let Some(least) = least.filter(|least| tolerance.above(least.cost) <= bound) else {
+                return Ok(Found::unknown(cluster));
+            };
+            let is_rival = |entry: &Entry| {
+                entry.node != least.node && self.ties.are_close(least.cost, entry.cost)
+            };
+            let is_doubtful = |entry: &&mut Entry| match least.exact {
+                true => !entry.exact && is_rival(entry),
+                false => entry.node == least.node,
+            };
+            let Some(entry) = list.entries.iter_mut().find(is_doubtful) else {
+                let tied = list.entries.iter().any(is_rival);
+                return Ok(Found { cost: least.cost, other: cluster_of(&least), tied });
+            };
+            let other = &self.clusters[cluster_of(entry) as usize];
+            effort += own.points * other.points;
+            if effort > MOST_EFFORT * mean * mean {
                 return Ok(Found::unknown(cluster));
             }
             (entry.cost, entry.exact) = (0.0, true);
             for &(a, a_share) in &own.groups {
-                for &(b, b_share) in others {
-                    let (a, b) = (a as usize, b as usize);
-                    let distance = self.groups.reduce(a..a + 1, b..b + 1, scratch, job)?[0];
-                    entry.cost = self.groups.fold(entry.cost, distance, a_share * b_share);
+                for &(b, b_share) in &other.groups {
+                    let cost = self.gauge.cost(a as usize, b as usize, scratch, job)?;
+                    entry.cost = self.groups.fold(entry.cost, cost, a_share * b_share);
                 }
             }
-            best = lesser(best, (entry.cost, cluster_of(entry)));
-        }
-        Ok(if best.1 == NONE {
-            Found::unknown(cluster)
-        } else {
-            Found { cost: best.0, other: best.1, tied: false }
-        })
-    }
-}
-
-fn lesser(a: (f64, u32), b: (f64, u32)) -> (f64, u32) {
-    if b < a { b } else { a }
-}
-
-impl List {
-    /// Adds an entry unless the bound says as much.
-    fn keep(&mut self, entry: Entry) {
-        if entry.cost < self.bound || (entry.exact && entry.cost == self.bound) {
-            self.entries.push(entry);
         }
     }
 }
 
-impl Forest for LongLists<'_> {
+impl Forest for Lists<'_> {
     fn search(&mut self, wanted: &[u32], found: &mut [Found], job: Job) -> Result<()> {
-        let batches = job.sized(wanted.len() * 10_000).map(wanted.chunks(8), |wanted| {
+        let batches = job.sized(wanted.len() * self.len * 50).map(wanted.chunks(8), |wanted| {
             let scratch = &mut Scratch::default();
             wanted
                 .iter()
@@ -324,6 +240,7 @@ impl Forest for LongLists<'_> {
             }
             kept.groups.extend(std::mem::take(&mut gone.groups));
             (kept.node, kept.size) = (union, kept.size + gone.size);
+            kept.points += gone.points;
             self.nodes.push(Node {
                 parent: NONE,
                 share: 1.0,
@@ -332,12 +249,15 @@ impl Forest for LongLists<'_> {
             });
             all_shares.push(shares);
         }
-        job.sized(pairs.len() * 20_000).for_each(pairs.iter().zip(all_shares), |(&pair, shares)| {
-            let mut halves = pair.map(|half| std::mem::take(&mut *self.list(half)));
-            halves
-                .iter_mut()
-                .for_each(|half| self.bring_up_to_date(half, self.clusters[pair[0] as usize].node));
-            *self.list(pair[0]) = self.unite(halves, shares);
+        let batches = pairs.chunks(16).zip(all_shares.chunks(16));
+        job.sized(pairs.len() * self.len * 100).for_each(batches, |(pairs, shares)| {
+            for (&pair, &shares) in pairs.iter().zip(shares) {
+                let mut halves = pair.map(|half| std::mem::take(&mut *self.list(half)));
+                halves.iter_mut().for_each(|half| {
+                    self.bring_up_to_date(half, self.clusters[pair[0] as usize].node)
+                });
+                *self.list(pair[0]) = self.unite(halves, shares);
+            }
             Ok(())
         })
     }

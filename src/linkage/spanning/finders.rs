@@ -11,7 +11,8 @@ use crate::linkage::assemble::ensure_usable;
 use crate::linkage::forests::LISTED;
 use crate::linkage::space::Space;
 use crate::search::cells::Cells;
-use crate::search::kdtree::{KdTree, Queries, set_bits};
+use crate::search::kdtree::{KdTree, Queries};
+use crate::search::set_bits;
 use crate::search::shortlist::{Labels, Limit, Shortlist};
 use crate::{Result, memory};
 
@@ -21,7 +22,7 @@ impl<const K: usize> Round<'_, K> {
         &self.best[self.labels[point as usize] as usize]
     }
 
-    fn components(&self) -> Labels<'_> {
+    fn components(&self) -> Result<Labels<'_>> {
         Labels::new(self.labels, self.best.len(), self.ties.tolerance)
     }
 
@@ -72,12 +73,13 @@ impl<const K: usize> Queries for Round<'_, K> {
     }
 }
 
-/// For Euclidean distance and angles in many dimensions.
+/// For a norm in many dimensions.
 pub(in crate::linkage) struct ScreenFinder<'a>(pub &'a Space, pub Cells);
 
 impl Finder<LISTED> for ScreenFinder<'_> {
     fn refill(&mut self, wanted: &[u32], round: &Round<LISTED>, job: Job) -> Result<()> {
-        let labels = (round.best.len() < round.labels.len()).then(|| round.components());
+        let labels =
+            (round.best.len() < round.labels.len()).then(|| round.components()).transpose()?;
         self.1.search(self.0, wanted, round.lists, labels.as_ref(), job)?;
         round.note_firsts(0..round.labels.len() as u32);
         Ok(())
@@ -89,7 +91,7 @@ pub(in crate::linkage) struct TileFinder<'a>(pub &'a Points);
 
 impl Finder<LISTED> for TileFinder<'_> {
     fn refill(&mut self, wanted: &[u32], round: &Round<LISTED>, job: Job) -> Result<()> {
-        let (points, labels, components) = (self.0, round.labels, round.components());
+        let (points, labels, components) = (self.0, round.labels, round.components()?);
         // Where most points ask, it is cheaper to meet each pair once and serve both ends.
         let everyone = 2 * wanted.len() > points.len();
         let all: Vec<u32> = memory::collect(0..points.len() as u32)?;

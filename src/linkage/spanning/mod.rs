@@ -12,7 +12,7 @@ use std::collections::BinaryHeap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub(super) use self::finders::{KdFinder, ScreenFinder, TileFinder};
-use super::assemble::{DisjointSets, Join};
+use super::assemble::{DisjointSets, Join, rank};
 use super::ties::Ties;
 use crate::distance::points::Points;
 use crate::distance::tile::{Pairs, Tile};
@@ -52,13 +52,13 @@ pub(super) fn edges<const K: usize, F: Finder<K>>(
     ties: &Ties,
     job: Job,
 ) -> Result<Vec<Join>> {
-    let mut lists = Shortlists::<K>::new(count)?;
-    let mut labels = memory::collect(0..count as u32)?;
+    let mut lists = Shortlists::<K>::new(count, job)?;
+    let mut labels = job.tabulate(count, |point| point as u32)?;
     let mut edges = memory::with_capacity(count)?;
     let (mut components, quiet) = (count, job.silent().sized(count * 20));
     job.begin("nearest neighbours", count);
     while components > 1 && !ties.seen() {
-        let best = memory::collect((0..components).map(|_| Limit::new(f64::INFINITY)))?;
+        let best = job.tabulate(components, |_| Limit::new(f64::INFINITY))?;
         let horizon = |point: usize| ties.tolerance.above(best[labels[point] as usize].get());
         let drop_insiders = |lists: &mut Shortlists<K>| {
             quiet.for_each(lists.chunks_mut(CHUNK).enumerate(), |(chunk, lists)| {
@@ -74,11 +74,14 @@ pub(super) fn edges<const K: usize, F: Finder<K>>(
             let unsure = lists.zip(chunk * CHUNK..).filter(|(list, point)| {
                 list.bound <= horizon(*point) && (ties.is_watching() || list.first().is_none())
             });
-            Ok(unsure.map(|(_, point)| point as u32).collect::<Vec<_>>())
+            let mut wanted = memory::with_capacity(CHUNK.min(count))?;
+            wanted.extend(unsure.map(|(_, point)| point as u32));
+            wanted.shrink_to_fit();
+            Ok(wanted)
         })?;
-        let wanted = wanted.concat();
+        let wanted = job.concat(wanted)?;
         // While enough components know their best edge, the others can sit the round out.
-        let mut waiting = vec![false; if F::SWEEPS { components } else { 0 }];
+        let mut waiting = memory::zeroed::<bool>("the components", components, F::SWEEPS.into())?;
         if F::SWEEPS {
             wanted.iter().for_each(|&point| waiting[labels[point as usize] as usize] = true);
             if waiting.iter().filter(|&&waits| waits).count() * 8 > components * 7 {
@@ -89,8 +92,9 @@ pub(super) fn edges<const K: usize, F: Finder<K>>(
             let round = Round { labels: &labels, best: &best, lists: &lists, ties };
             finder.refill(&wanted, &round, if components == count { job } else { job.silent() })?;
         }
+        drop(wanted);
 
-        let chosen = memory::collect((0..components).map(|_| AtomicU64::new(u64::MAX)))?;
+        let chosen = job.tabulate(components, |_| AtomicU64::new(u64::MAX))?;
         let rivals = quiet.map(lists.chunks_mut(CHUNK).enumerate(), |(chunk, lists)| {
             let mut rivals = Vec::new();
             for (list, point) in lists.zip(chunk * CHUNK..) {
@@ -115,9 +119,10 @@ pub(super) fn edges<const K: usize, F: Finder<K>>(
         })?;
         edges.extend(rivals.into_iter().flatten());
 
-        let mut sets = DisjointSets::new(components);
+        let mut sets = DisjointSets::try_new(components)?;
         let chosen = chosen.into_iter().map(AtomicU64::into_inner).zip(&best);
         for (ends, best) in chosen.filter(|&(ends, _)| ends != u64::MAX) {
+            job.check()?;
             let rows = [(ends >> 32) as u32, ends as u32];
             let [a, b] = rows.map(|point| sets.find(labels[point as usize]));
             if a != b {
@@ -171,10 +176,9 @@ pub(super) fn in_prims_order(mut edges: Vec<Join>, points: &Points, job: Job) ->
     ways.sort_unstable_by_key(|way| way.0);
 
     let (mut joins, mut reached) = (Vec::with_capacity(points.len()), vec![false; points.len()]);
-    // No distance is negative, so their bits sort as they do.
-    let mut frontier = BinaryHeap::from([Reverse((0, 0))]);
+    let mut frontier = BinaryHeap::from([Reverse((0, 0, 0))]);
     let mut last = None;
-    while let Some(Reverse((bits, point))) = frontier.pop() {
+    while let Some(Reverse((_, point, bits))) = frontier.pop() {
         if !std::mem::replace(&mut reached[point as usize], true) {
             joins.extend(
                 last.replace(point)
@@ -184,8 +188,11 @@ pub(super) fn in_prims_order(mut edges: Vec<Join>, points: &Points, job: Job) ->
                 .iter()
                 .take_while(|way| way.0 == point);
             let onward = onward.filter(|way| !reached[way.1 as usize]);
-            frontier
-                .extend(onward.map(|&(_, other, distance)| Reverse((distance.to_bits(), other))));
+            frontier.extend(
+                onward.map(|&(_, other, distance)| {
+                    Reverse((rank(distance), other, distance.to_bits()))
+                }),
+            );
         }
     }
     Ok(joins)

@@ -10,11 +10,9 @@ mod update;
 use fearless_simd::dispatch;
 
 use self::rows::{Rows, Setup};
-use self::share::Input;
 use self::square::Square;
 use self::update::Update;
 use super::assemble::{Join, sort_by_height};
-use super::members::Groups;
 use super::method::pairs;
 use super::ties::Ties;
 use super::{Method, Options};
@@ -70,29 +68,10 @@ fn joins_in_order(
             orders::all(square, options.method, (candidates, &bounds), ties)
         });
     };
-    let (input, reports_rivals) = (Input::Stored(distances), ties.is_watching());
+    let (input, reports_rivals) = (distances, ties.is_watching());
     let setup = Setup { input, options, update, bounds: &bounds, reports_rivals };
     job.with_team(members, |team, job| {
         orders::all(&mut Rows::new(setup, team, job), options.method, (candidates, &bounds), ties)
-    })
-}
-
-/// Up to `merges` joins of the chain, with each group's distances computed when it is first met.
-///
-/// It stops early once the live unions' rows hold `cells` distances.
-pub(super) fn chain_on_demand(
-    groups: &Groups,
-    merges: usize,
-    cells: usize,
-    job: Job,
-) -> Result<Vec<Join>> {
-    let (count, options) = (groups.len(), Options::new(groups.method).weights(&groups.sizes));
-    let most_unions = (cells / count).max(4);
-    job.begin("merges", merges);
-    let (input, update) = (Input::Computed(groups), Update::new(options, true));
-    let setup = Setup { input, options, update, bounds: &[], reports_rivals: false };
-    job.with_team(count / COLUMNS_PER_MEMBER, |team, job| {
-        orders::chain(&mut Rows::new(setup, team, job), merges, most_unions, &Ties::new(None))
     })
 }
 

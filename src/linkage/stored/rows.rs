@@ -9,9 +9,10 @@
 
 use super::orders::{Found, Store};
 use super::scan::{Nearest, PADDING};
-use super::share::{Input, Merge, Open, Row, Share, Step};
+use super::share::{Merge, Open, Row, Share, Step};
 use super::update::{Clusters, Update};
 use crate::Result;
+use crate::distance::Condensed;
 use crate::job::{Job, Scatter, Team};
 use crate::linkage::Options;
 use crate::memory::Aligned;
@@ -21,7 +22,7 @@ const STRIPE: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(super) struct Setup<'a> {
-    pub input: Input<'a>,
+    pub input: Condensed<'a>,
     pub options: Options<'a>,
     pub update: Update,
     /// Empty, or the [`Store`]'s bounds.
@@ -31,7 +32,7 @@ pub(super) struct Setup<'a> {
 }
 
 pub(super) struct Rows<'a, 't> {
-    input: Input<'a>,
+    input: Condensed<'a>,
     clusters: Vec<Cluster>,
     /// Where each slot's cell is in every row.
     places: Vec<usize>,
@@ -68,7 +69,7 @@ struct Cluster {
 
 impl<'a, 't> Rows<'a, 't> {
     pub fn new(setup: Setup<'a>, team: &'a mut Team<'t>, job: Job<'a>) -> Self {
-        let (count, members) = (setup.input.count(), team.size());
+        let (count, members) = (setup.input.rows(), team.size());
         let longest = count.min(count.div_ceil(STRIPE * members) * STRIPE);
         // An odd number of cache lines spreads a column over the whole cache.
         let stride = longest.next_multiple_of(PADDING) + 8;
@@ -179,7 +180,7 @@ impl Store for Rows<'_, '_> {
         match self.clusters[younger].row {
             // SAFETY: a place is in every row, and no step is running.
             Some(row) => unsafe { row.cell(self.places[older]).read() },
-            None => self.input.distance(first, second, self.job),
+            None => self.input.get(first, second),
         }
     }
 

@@ -13,39 +13,11 @@ use super::update::{Clusters, Stretch, Update};
 use crate::distance::Condensed;
 use crate::distance::condensed::pair_index;
 use crate::job::{Job, Scatter};
-use crate::linkage::members::{Groups, Scratch};
 use crate::matrix::{widen, with_slice};
 use crate::{Real, memory};
 
 /// With fewer slots the distances stay in the cache, and prefetching only costs.
 const SLOTS_WORTH_PREFETCHING: usize = 700;
-
-/// The distances between the singles.
-#[derive(Clone, Copy)]
-pub(super) enum Input<'a> {
-    Stored(Condensed<'a>),
-    /// Each "single" is then a group of points. Only the chain may use this.
-    Computed(&'a Groups),
-}
-
-impl Input<'_> {
-    pub fn count(self) -> usize {
-        match self {
-            Self::Stored(distances) => distances.rows(),
-            Self::Computed(groups) => groups.len(),
-        }
-    }
-
-    /// Infinite if the job is cancelled.
-    pub fn distance(self, first: usize, second: usize, job: Job) -> f64 {
-        match self {
-            Self::Stored(distances) => distances.get(first, second),
-            Self::Computed(groups) => groups
-                .reduce(first..first + 1, second..second + 1, &mut Scratch::default(), job)
-                .map_or(f64::INFINITY, |distances| distances[0]),
-        }
-    }
-}
 
 /// The start of a row in a slab that outlives every step.
 #[derive(Clone, Copy)]
@@ -120,7 +92,7 @@ struct Union {
 
 #[repr(align(128))]
 pub(super) struct Share<'a> {
-    input: Input<'a>,
+    input: Condensed<'a>,
     update: Update,
     reports_rivals: bool,
     prefetches: bool,
@@ -143,7 +115,6 @@ pub(super) struct Share<'a> {
     unions: Vec<Union>,
     /// The slots whose bounds the last merge undercut.
     pub undercut: Vec<Nearest>,
-    scratch: Scratch,
 }
 
 impl<'a> Share<'a> {
@@ -162,7 +133,7 @@ impl<'a> Share<'a> {
             input: setup.input,
             update: setup.update,
             reports_rivals: setup.reports_rivals,
-            prefetches: setup.input.count() >= SLOTS_WORTH_PREFETCHING,
+            prefetches: setup.input.rows() >= SLOTS_WORTH_PREFETCHING,
             job,
             origin,
             births: vec![0; slots.len()],
@@ -176,7 +147,6 @@ impl<'a> Share<'a> {
             singles: slots.iter().zip(0..).map(|(&slot, column)| Single { slot, column }).collect(),
             unions: Vec::with_capacity(slots.len() / 2),
             undercut: Vec::new(),
-            scratch: Scratch::default(),
             slots,
         }
     }
@@ -334,12 +304,8 @@ impl<'a> Share<'a> {
     }
 
     fn read_singles(&mut self, cluster: &Open, from: usize) {
-        match self.input {
-            Input::Stored(input) => {
-                with_slice!(input.values(), cells => self.read_stored(cells, input.rows(), cluster, from))
-            }
-            Input::Computed(groups) => self.compute_singles(groups, cluster),
-        }
+        let input = self.input;
+        with_slice!(input.values(), cells => self.read_stored(cells, input.rows(), cluster, from))
     }
 
     #[inline(always)]
@@ -394,28 +360,6 @@ impl<'a> Share<'a> {
             done = ahead.len();
         }
         items[done..].iter().for_each(copy);
-    }
-
-    /// Leaves the row unfinished if the job is cancelled, which the step's caller then finds.
-    fn compute_singles(&mut self, groups: &Groups, cluster: &Open) {
-        // Short gaps of merged slots cost less to compute than to step round.
-        let slot = cluster.slot;
-        let are_near = |a: &Single, b: &Single| {
-            b.slot - a.slot <= 8 && (a.slot < slot) == (b.slot < slot) && a.slot != slot
-        };
-        for run in self.singles.chunk_by(are_near).filter(|run| run[0].slot != slot) {
-            let (first, own) = (run[0].slot as usize, slot as usize);
-            let others = first..run[run.len() - 1].slot as usize + 1;
-            let Ok(distances) = groups.reduce(own..own + 1, others, &mut self.scratch, self.job)
-            else {
-                return;
-            };
-            for single in run {
-                let cell = cluster.row.cell(self.origin + single.column as usize);
-                // SAFETY: the column is this member's, and nobody fetches from a single's row.
-                unsafe { cell.write(distances[single.slot as usize - first]) };
-            }
-        }
     }
 
     /// Drops the columns of retired slots. Leaves rows unfinished if the job is cancelled.

@@ -10,8 +10,8 @@ use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::screen::{Codes, EMPTY, PANEL, Panels, Quantiser, set_lane, tile};
-use super::{NONE, Sites};
+use super::screen::{Codes, EMPTY, PANEL, Panels, Quantiser};
+use super::{NONE, Norm, Sites};
 use crate::job::Job;
 use crate::{Result, memory};
 
@@ -23,6 +23,9 @@ pub(crate) struct Cells {
     codes: Codes,
     /// Twice the most rounding that a code can have.
     blur: f32,
+    /// Multiplies a distance to give that between codes; and its reciprocal.
+    unit: f64,
+    step: f64,
     /// For each site, its slot.
     slots: Vec<u32>,
     live: usize,
@@ -64,16 +67,25 @@ impl<T: Sites> super::screen::Points for Centres<'_, T> {
     }
 }
 
+/// The codes of the centres of the sites `0..count`.
+pub(crate) fn encode(sites: &impl Sites, count: usize, job: Job) -> Result<(Quantiser, Codes)> {
+    let read = |site, centre: &mut [f64]| sites.centre(site as u32, centre);
+    let quantiser = Quantiser::for_norm(sites.norm(), count, sites.columns(), &read);
+    let codes = Codes::new(&quantiser, count, &Centres(sites), job)?;
+    Ok((quantiser, codes))
+}
+
 impl Cells {
     /// Indexes the sites `0..count`.
     pub fn new(sites: &impl Sites, count: usize, job: Job) -> Result<Self> {
-        let quantiser = Quantiser::new(count, sites.columns(), &|site, centre| {
-            sites.centre(site as u32, centre)
-        });
-        let codes = Codes::new(&quantiser, count, &Centres(sites), job)?;
-        let blur = (sites.columns() as f32).sqrt() * 1.01 + 0.06;
+        let (quantiser, codes) = encode(sites, count, job)?;
+        // Only Euclidean squares are whole numbers; rounding one down takes up to 1 off its root.
+        let blur = quantiser.blur() + if sites.norm() == Norm::Euclidean { 0.0 } else { 1.0 };
         let layout = Layout::empty(&quantiser)?;
-        let mut cells = Self { quantiser, codes, blur, slots: vec![0; count], live: count, layout };
+        let slots = memory::zeroed("the index", count, 1)?;
+        let unit = quantiser.unit();
+        let mut cells =
+            Self { quantiser, codes, blur, unit, step: 1.0 / unit, slots, live: count, layout };
         cells.pack(sites, &memory::collect(0..count as u32)?, job)?;
         Ok(cells)
     }
@@ -91,18 +103,17 @@ impl Cells {
             self.layout.sites.as_flattened_mut()[vacated] = NONE;
             if !repack {
                 self.layout.panels.clear(vacated);
-                self.layout.panels.set(slot, self.codes.code(kept as usize));
+                let panel = self.layout.panels.panel_mut(slot / PANEL);
+                self.quantiser.place(panel, slot % PANEL, self.codes.code(kept as usize));
                 let cell = self.layout.blocks[self.layout.homes[slot / PANEL] as usize].cell;
                 let (code, pivots) =
                     (self.codes.code(kept as usize), self.layout.pivots.panel(cell / PANEL));
-                let squared =
-                    dispatch!(job.level, simd => tile(simd, [code], pivots)[0][cell % PANEL]);
+                let squared = dispatch!(job.level, simd => self.quantiser.squares(simd, [code], pivots)[0][cell % PANEL]);
                 self.place(sites, kept, slot, squared);
             }
         }
         if repack {
-            let live: Vec<u32> = self.live_sites().collect();
-            self.pack(sites, &live, job)?;
+            self.pack(sites, &self.live_sites(job)?, job)?;
         }
         Ok(())
     }
@@ -113,14 +124,15 @@ impl Cells {
         slots.iter().step_by((slots.len() / count) | 1).copied().filter(|&site| site != NONE)
     }
 
-    fn live_sites(&self) -> impl Iterator<Item = u32> {
-        self.layout.sites.as_flattened().iter().copied().filter(|&site| site != NONE)
+    fn live_sites(&self, job: Job) -> Result<Vec<u32>> {
+        let slots = self.layout.sites.as_flattened();
+        job.filter_map(slots.len(), |slot| Some(slots[slot]).filter(|&site| site != NONE))
     }
 
     /// A cost or spread in the units of squared distances between codes.
     #[inline(always)]
     fn in_code_units(&self, cost: f64) -> f32 {
-        (cost * self.quantiser.scale() * self.quantiser.scale()) as f32
+        (cost * self.unit * self.unit) as f32
     }
 
     /// Records a site in a slot, at a `squared` distance from the pivot.
@@ -146,13 +158,14 @@ impl Cells {
         for pivot in 0..pivot_count {
             // Golden-ratio steps do not fall in with a period in the sites' order.
             let chosen = ((pivot as f64 * 0.618_033_988_75).fract() * live.len() as f64) as usize;
-            layout.pivots.set(pivot, self.codes.code(live[chosen] as usize));
+            let code = self.codes.code(live[chosen] as usize);
+            self.quantiser.place(layout.pivots.panel_mut(pivot / PANEL), pivot % PANEL, code);
         }
         let job = job.sized(live.len() * pivot_count * self.quantiser.code_len() / 4);
         let batches = job.map(live.chunks(256), |batch| {
             Ok(dispatch!(job.level, simd => self.nearest_pivots(simd, batch, &layout.pivots, pivot_count)))
         })?;
-        let mut members = batches.concat();
+        let mut members = job.concat(batches)?;
         job.sort(&mut members, Ord::cmp);
 
         layout.cells = vec![0..0; pivot_count];
@@ -177,8 +190,9 @@ impl Cells {
             layout.cells[cell] = first_block..layout.blocks.len();
         }
         let panels = layout.homes.len();
-        layout.sites = vec![[NONE; PANEL]; panels];
-        (layout.gains, layout.spreads) = (vec![[1.0; PANEL]; panels], vec![[0.0; PANEL]; panels]);
+        layout.sites = job.tabulate(panels, |_| [NONE; PANEL])?;
+        layout.gains = job.tabulate(panels, |_| [1.0; PANEL])?;
+        layout.spreads = job.tabulate(panels, |_| [0.0; PANEL])?;
         self.layout = layout;
         placed
             .into_iter()
@@ -187,7 +201,7 @@ impl Cells {
         self.layout.panels = Panels::empty(&self.quantiser, panels * PANEL)?;
         job.for_each(self.layout.panels.panels_mut().zip(&self.layout.sites), |(panel, sites)| {
             for (lane, &site) in sites.iter().enumerate().filter(|&(_, &site)| site != NONE) {
-                set_lane(panel, lane, self.codes.code(site as usize));
+                self.quantiser.place(panel, lane, self.codes.code(site as usize));
             }
             Ok(())
         })
@@ -208,9 +222,11 @@ impl Cells {
                 self.codes.code(group[at.min(group.len() - 1)].2 as usize)
             });
             for panel in 0..count.div_ceil(PANEL) {
-                for (best, squares) in
-                    group.iter_mut().zip(tile::<S, 4>(simd, codes, pivots.panel(panel)))
-                {
+                for (best, squares) in group.iter_mut().zip(self.quantiser.squares::<S, 4>(
+                    simd,
+                    codes,
+                    pivots.panel(panel),
+                )) {
                     let least = squares.reduce_min();
                     if least < best.1 {
                         let lane = squares.simd_eq(least).to_bitmask().trailing_zeros();

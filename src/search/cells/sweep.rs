@@ -5,12 +5,11 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use fearless_simd::{dispatch, f32x16, i32x16, prelude::*};
 
 use super::{Block, Cells};
-use crate::Result;
 use crate::job::{Job, Team};
-use crate::search::kdtree::set_bits;
-use crate::search::screen::{EMPTY, PANEL, tile};
+use crate::search::screen::{EMPTY, PANEL};
 use crate::search::shortlist::{Labels, Shortlist, Shortlists};
-use crate::search::{NONE, Sites};
+use crate::search::{NONE, Sites, set_bits};
+use crate::{Result, memory};
 
 /// Sites searched together, so that each panel is fetched from memory once for all of them.
 const BATCH: usize = 64;
@@ -78,7 +77,8 @@ impl Cells {
         job: Job,
     ) -> Result<bool> {
         let everyone = wanted.len() * 5 > self.live * 3;
-        let mut wanted = if everyone { self.live_sites().collect() } else { wanted.to_vec() };
+        let mut wanted =
+            if everyone { self.live_sites(job)? } else { memory::collect(wanted.iter().copied())? };
         wanted.sort_unstable_by_key(|&site| self.slots[site as usize]);
         if labels.is_none() {
             let sweep = Sweep::new(self, sites, &wanted, lists, Costs::Bounded);
@@ -93,7 +93,7 @@ impl Cells {
                         .collect::<Vec<_>>())
                 },
             )?;
-            wanted = batches.concat();
+            wanted = job.concat(batches)?;
         }
         if !wanted.is_empty() {
             let costs = labels.map_or(Costs::Exact, Costs::Labelled);
@@ -152,7 +152,7 @@ impl<'a, T: Sites, const K: usize> Sweep<'a, T, K> {
         if everyone {
             let unlimited = |site| if site == NONE { 0.0 } else { f32::INFINITY };
             let limits = |sites: &[u32; PANEL]| sites.map(|site| unlimited(site).to_bits().into());
-            self.slot_limits = index.layout.sites.iter().map(limits).collect();
+            self.slot_limits = memory::collect(index.layout.sites.iter().map(limits))?;
         }
         let work =
             |targets: usize| wanted.len().max(4) * targets * (index.quantiser.code_len() + 8) / 4;
@@ -290,7 +290,9 @@ impl<'a, T: Sites, const K: usize> Sweep<'a, T, K> {
                 let active = asking & self.within_reach(simd, batch, index, &from_pivots[block.cell % PANEL]);
                 if active != 0 {
                     job.check()?;
-                    block.panels.clone().for_each(#[inline(always)] |panel| self.screen(simd, batch, active, panel));
+                    for panel in block.panels.clone() {
+                        self.screen(simd, batch, active, panel);
+                    }
                 }
             }
             Ok(())
@@ -343,9 +345,9 @@ impl<'a, T: Sites, const K: usize> Sweep<'a, T, K> {
             }
             members &= members.wrapping_sub(1);
             if len == 1 {
-                [squares[0]] = tile(simd, [code(group[0])], panel);
+                [squares[0]] = self.index.quantiser.squares(simd, [code(group[0])], panel);
             } else {
-                squares = tile(
+                squares = self.index.quantiser.squares(
                     simd,
                     [code(group[0]), code(group[1]), code(group[2]), code(group[3])],
                     panel,
@@ -496,8 +498,8 @@ impl<'a, T: Sites, const K: usize> Sweep<'a, T, K> {
     /// A lower bound on the cost of two sites whose codes are this far apart, squared.
     #[inline(always)]
     fn least_cost(&self, a: u32, b: u32, squared: i32) -> f64 {
-        let gap = (f64::from(squared).sqrt() - f64::from(self.index.blur)).max(0.0)
-            / self.index.quantiser.scale();
+        let gap =
+            (f64::from(squared).sqrt() - f64::from(self.index.blur)).max(0.0) * self.index.step;
         let (a, b) = (self.sites.shape(a), self.sites.shape(b));
         let (gain, spread) = (a.gain + b.gain, a.spread + b.spread);
         let cost = match self.sites.is_pooled() {

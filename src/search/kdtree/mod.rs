@@ -9,7 +9,7 @@ mod query;
 
 pub(crate) use self::order::{MOST_COLUMNS, sort_spatially};
 pub(crate) use self::query::Queries;
-use super::{NONE, Sites};
+use super::{NONE, Norm, Sites, set_bits};
 use crate::Result;
 use crate::job::Job;
 use crate::memory::{self, Aligned};
@@ -42,7 +42,7 @@ impl KdTree {
     pub fn new(sites: &impl Sites, count: usize, job: Job) -> Result<Self> {
         Self::in_order(
             sites,
-            &memory::collect(0..count as u32)?,
+            &job.tabulate(count, |site| site as u32)?,
             memory::zeroed("the kd-tree", count, 1)?,
             job,
         )
@@ -50,20 +50,21 @@ impl KdTree {
 
     fn in_order(sites: &impl Sites, order: &[u32], mut slots: Vec<u32>, job: Job) -> Result<Self> {
         let (columns, leaves) = (sites.columns(), order.len().div_ceil(LEAF));
-        let padded =
-            |run: &[u32]| std::array::from_fn(|lane| run.get(lane).copied().unwrap_or(NONE));
+        let padded = |leaf: usize| {
+            std::array::from_fn(|lane| order.get(leaf * LEAF + lane).copied().unwrap_or(NONE))
+        };
         order.iter().zip(0..).for_each(|(&site, slot)| slots[site as usize] = slot);
         let mut tree = Self {
             columns,
             live: order.len(),
-            sites: memory::collect(order.chunks(LEAF).map(padded))?,
-            labels: memory::collect(order.chunks(LEAF).map(padded))?,
+            sites: job.tabulate(leaves, padded)?,
+            labels: job.tabulate(leaves, padded)?,
             slots,
             lanes: Aligned::zeroed("the kd-tree", leaves * LEAF, columns + 2)?,
             boxes: memory::zeroed("the kd-tree", 2 * leaves, columns + 1)?,
             node_labels: Vec::new(),
         };
-        tree.refit(sites, &vec![u16::MAX; leaves], job)?;
+        tree.refit(sites, &memory::collect((0..leaves).map(|_| u16::MAX))?, job)?;
         Ok(tree)
     }
 
@@ -76,8 +77,9 @@ impl KdTree {
         }
         self.live -= merged.len();
         if self.leaves() > 2 && self.live * 5 < self.leaves() * LEAF * 2 {
-            let mut order = memory::with_capacity(self.live)?;
-            order.extend(self.sites.as_flattened().iter().filter(|&&site| site != NONE));
+            let slots = self.sites.as_flattened();
+            let mut order =
+                job.filter_map(slots.len(), |slot| Some(slots[slot]).filter(|&site| site != NONE))?;
             self.lanes = Aligned::zeroed("the kd-tree", 0, 0)?;
             sort_spatially(
                 &mut order,
@@ -87,7 +89,7 @@ impl KdTree {
             )?;
             *self = Self::in_order(sites, &order, std::mem::take(&mut self.slots), job)?;
         } else if merged.len() * 16 > self.leaves() {
-            let mut changed = vec![0; self.leaves()];
+            let mut changed = memory::zeroed::<u16>("the kd-tree", self.leaves(), 1)?;
             for slot in merged.as_flattened().iter().map(|&site| self.slots[site as usize] as usize)
             {
                 changed[slot / LEAF] |= 1 << (slot % LEAF);
@@ -102,25 +104,29 @@ impl KdTree {
     /// Gives each site a label, so that searches skip whole subtrees that have theirs.
     pub fn label(&mut self, labels: &[u32], job: Job) -> Result<()> {
         let leaves = self.leaves();
-        self.node_labels.resize(2 * leaves, NONE);
+        if self.node_labels.is_empty() {
+            self.node_labels = memory::zeroed("the kd-tree", 2, leaves)?;
+        }
         let (shallow, deep) =
             self.node_labels[leaves..].split_at_mut(leaves.next_power_of_two() - leaves);
-        let mut slots = self.sites.iter().zip(&mut self.labels).zip(deep.iter_mut().chain(shallow));
-        let batches =
-            std::iter::from_fn(|| Some(slots.by_ref().take(LEAVES_PER_TASK).collect::<Vec<_>>()));
-        job.sized(leaves * 64).for_each(
-            batches.take(leaves.div_ceil(LEAVES_PER_TASK)),
-            |batch| {
-                for ((sites, slots), node) in batch {
-                    *slots = sites.map(|site| labels.get(site as usize).copied().unwrap_or(NONE));
-                    let same = slots
-                        .iter()
-                        .fold(true, |same, &label| same & ((label == slots[0]) | (label == NONE)));
-                    *node = if same { slots[0] } else { NONE };
+        let (mut rest, mut first) = (&mut self.labels[..], 0);
+        let runs = deep.chunks_mut(LEAVES_PER_TASK).chain(shallow.chunks_mut(LEAVES_PER_TASK));
+        let runs = runs.map(|nodes| {
+            first += nodes.len();
+            let slots = rest.split_off_mut(..nodes.len()).expect("a leaf for each node");
+            (&self.sites[first - nodes.len()..], slots, nodes)
+        });
+        job.sized(leaves * 64).for_each(runs, |(sites, slots, nodes)| {
+            for ((sites, slots), node) in sites.iter().zip(slots).zip(nodes) {
+                for (slot, &site) in slots.iter_mut().zip(sites) {
+                    *slot = labels.get(site as usize).copied().unwrap_or(NONE);
                 }
-                Ok(())
-            },
-        )?;
+                let is_kin = |label: u32| (label == slots[0]) | (label == NONE);
+                let same = slots.iter().fold(true, |same, &label| same & is_kin(label));
+                *node = if same { slots[0] } else { NONE };
+            }
+            Ok(())
+        })?;
         for node in (1..leaves).rev() {
             let (left, right) = (self.node_labels[2 * node], self.node_labels[2 * node + 1]);
             self.node_labels[node] = if left == right { left } else { NONE };
@@ -222,13 +228,18 @@ fn fit_leaf(
     bounds: &mut [[f64; 2]],
 ) {
     let (columns, mut centre) = (sites.columns(), [0.0; MOST_COLUMNS]);
+    // Boxes give Euclidean lengths, which are at most √columns times the largest coordinate.
+    let slack = if sites.norm() == Norm::Max { columns as f64 } else { 1.0 };
     for lane in set_bits(changed.into()).filter(|&lane| occupants[lane] != NONE) {
         sites.centre(occupants[lane], &mut centre[..columns]);
         lanes.iter_mut().zip(&centre[..columns]).for_each(|(values, &value)| values[lane] = value);
         let shape = sites.shape(occupants[lane]);
-        (lanes[columns][lane], lanes[columns + 1][lane]) = (shape.gain, shape.spread);
+        (lanes[columns][lane], lanes[columns + 1][lane]) = (shape.gain * slack, shape.spread);
     }
-    let absent = occupants.map(|site| if site == NONE { f64::INFINITY } else { 0.0 });
+    let mut absent = [0.0; LEAF];
+    for (absent, &site) in absent.iter_mut().zip(occupants) {
+        *absent = if site == NONE { f64::INFINITY } else { 0.0 };
+    }
     let extreme = |values: &Lane, sign: f64| {
         let quarter = |at: usize| -> [f64; 4] {
             std::array::from_fn(|lane| sign * values[at + lane] + absent[at + lane])
@@ -241,14 +252,4 @@ fn fit_leaf(
         *bounds = [extreme(values, 1.0), extreme(values, -1.0)];
     }
     bounds[columns] = [extreme(&lanes[columns + 1], 1.0), extreme(&lanes[columns], -1.0)];
-}
-
-/// The positions of the set bits, lowest first.
-#[inline(always)]
-pub(crate) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let position = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        position
-    })
 }

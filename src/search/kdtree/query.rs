@@ -2,10 +2,10 @@
 
 use fearless_simd::{dispatch, f64x8, prelude::*, u32x16, u64x8};
 
-use super::{KdTree, LEAF, Lane, set_bits};
-use crate::Result;
+use super::{KdTree, LEAF, Lane};
 use crate::job::Job;
-use crate::search::{NONE, Sites};
+use crate::search::{NONE, Sites, set_bits};
+use crate::{Result, memory};
 
 /// With centres each off by up to `e`, the true squared gap is at least `g (1 - t) - 4 e² / t`.
 const TRADE: f64 = 1.0 / 1024.0;
@@ -46,12 +46,12 @@ impl KdTree {
         queries: &impl Queries,
         job: Job,
     ) -> Result<()> {
-        let mut packets: Vec<(u32, u16)> = Vec::new();
+        let mut packets = memory::with_capacity::<(u32, u16)>(wanted.len().min(self.leaves()))?;
         let slots = wanted.iter().map(|&site| self.slots[site as usize] as usize);
         if wanted.len() * 32 < self.leaves() {
             packets.extend(slots.map(|slot| ((slot / LEAF) as u32, 1 << (slot % LEAF))));
         } else {
-            let mut masks = vec![0; self.leaves()];
+            let mut masks = memory::zeroed::<u16>("the kd-tree", self.leaves(), 1)?;
             slots.for_each(|slot| masks[slot / LEAF] |= 1 << (slot % LEAF));
             packets.extend((0..).zip(masks).filter(|&(_, mask)| mask != 0));
         }

@@ -11,12 +11,16 @@
 //! The right side is the triangle inequality. On the left only the rounding counts, because a
 //! projection on a ball never moves two points apart. So even an outlier keeps a useful lower bound.
 //! Each radius has 0.02 to spare, which covers evaluating either side in `f32`.
+//!
+//! [`norms`] extends the lower bound to cityblock and Chebyshev distance.
 
-use fearless_simd::{dispatch, f32x16, f64x8, i16x32, i32x16, prelude::*};
+mod norms;
+mod panels;
 
-use crate::job::Job;
-use crate::memory::{Aligned, zeroed};
-use crate::{Matrix, Result};
+use fearless_simd::{f32x16, f64x8, i32x16, prelude::*};
+
+pub(crate) use self::panels::{Codes, Panel, Panels, Points, set_lane, tile};
+use super::Norm;
 
 /// The slots in a panel, which are the lanes of a [`tile`]'s vectors.
 pub(crate) const PANEL: usize = 16;
@@ -24,6 +28,8 @@ pub(crate) const PANEL: usize = 16;
 pub(crate) const EMPTY: i32 = 1 << 30;
 /// No code is longer, so that twice a coordinate fits an `i16` and distances stay below [`EMPTY`].
 const LONGEST_CODE: f64 = 16383.0;
+/// With more, a sum of gaps could reach [`EMPTY`].
+pub(crate) const MOST_COLUMNS: usize = 250_000;
 const SPARE: f32 = 0.025;
 const ROWS_FOR_CENTRE: usize = 31;
 const ROWS_FOR_SCALE: usize = 400;
@@ -41,9 +47,11 @@ pub(crate) struct Radius {
 /// The map from points to codes. Any choice of it gives valid bounds; a good one gives tight ones.
 #[derive(Clone, Debug)]
 pub(crate) struct Quantiser {
+    norm: Norm,
     centre: Vec<f64>,
     scale: f64,
-    /// The ball's radius, which leaves room for rounding every coordinate outwards.
+    /// The ball's radius, which leaves room for rounding every coordinate outwards. Under other
+    /// norms, the largest coordinate.
     ball: f64,
     /// Covers the rounding of an `f32` sum over the columns.
     loosen: f32,
@@ -52,13 +60,23 @@ pub(crate) struct Quantiser {
 impl Quantiser {
     /// Fits the bulk of `table`, which has a row at least.
     #[cfg(test)]
-    pub fn for_table(table: Matrix) -> Self {
+    pub fn for_table(table: crate::Matrix) -> Self {
         Self::new(table.rows(), table.columns(), &|row, point| table.row(row).copy_to(point))
     }
 
     /// Fits the bulk of the points that `read` copies out, from a sample. One in a hundred may be
     /// arbitrarily far away without loosening the others' bounds.
     pub fn new(rows: usize, columns: usize, read: &dyn Fn(usize, &mut [f64])) -> Self {
+        Self::for_norm(Norm::Euclidean, rows, columns, read)
+    }
+
+    /// Like [`new`](Self::new). Under another norm, only the methods of [`norms`] read the codes.
+    pub fn for_norm(
+        norm: Norm,
+        rows: usize,
+        columns: usize,
+        read: &dyn Fn(usize, &mut [f64]),
+    ) -> Self {
         // Golden-ratio steps do not fall in with a period in the rows' order.
         let sample = |size: usize| {
             let scattered =
@@ -82,15 +100,28 @@ impl Quantiser {
         let mut lengths: Vec<f64> = sample(ROWS_FOR_SCALE)
             .map(|row| {
                 read(row, &mut point);
-                length(point.iter().zip(&centre).map(|(x, centre)| x - centre))
+                let offsets = point.iter().zip(&centre).map(|(x, centre)| x - centre);
+                match norm {
+                    Norm::Euclidean => length(offsets),
+                    _ => offsets.fold(0.0, |most, offset| offset.abs().max(most)),
+                }
             })
             .collect();
         let [median, high, highest] = [0.5, 0.99, 1.0].map(|share| quantile(&mut lengths, share));
-        let reaches = [1.05 * high + 2.0 * (high - median), 2.0 * highest];
+        let usual = match norm {
+            // Its codes are short, and a sum over columns loses little when one is clamped.
+            Norm::Sum => 1.2 * quantile(&mut lengths, 0.95),
+            _ => 1.05 * high + 2.0 * (high - median),
+        };
+        let reaches = [usual, 2.0 * highest];
         let reach = reaches.into_iter().find(|reach| *reach > 0.0 && reach.is_finite());
-        let ball = (LONGEST_CODE - 1.0 - 0.5 * (columns as f64).sqrt()).max(1.0);
+        let ball = match norm {
+            Norm::Euclidean => (LONGEST_CODE - 1.0 - 0.5 * (columns as f64).sqrt()).max(1.0),
+            Norm::Sum => norms::LARGEST_SUMMAND,
+            Norm::Max => LONGEST_CODE,
+        };
         let scale = (ball / reach.unwrap_or(1.0)).min(1e300);
-        Self { centre, scale, ball, loosen: 1.0 + (columns + 8) as f32 * f32::EPSILON }
+        Self { norm, centre, scale, ball, loosen: 1.0 + (columns + 8) as f32 * f32::EPSILON }
     }
 
     /// Multiplies a distance between points to give it in the units of codes and radii.
@@ -113,6 +144,9 @@ impl Quantiser {
     /// Writes the code of any `point`.
     #[inline(always)]
     pub fn encode<S: Simd>(&self, simd: S, point: &[f64], code: &mut [i32]) -> Radius {
+        if self.norm != Norm::Euclidean {
+            return self.encode_clamped(point, code);
+        }
         let (squared_length, pairs) = code.split_first_mut().expect("a code has a length");
         let coordinates: &mut [i16] = bytemuck::cast_slice_mut(pairs);
         let (mut extent, mut error, mut squares) = (0.0, 0.0, 0_i32);
@@ -252,207 +286,14 @@ pub(crate) fn length(vector: impl Iterator<Item = f64> + Clone) -> f64 {
     largest * vector.map(|x| (x / largest).powi(2)).sum::<f64>().sqrt()
 }
 
-/// Anything whose points can be encoded.
-pub(crate) trait Points: Sync {
-    /// One point, in `buffer` if it has to be made.
-    fn point<'a>(&'a self, index: usize, buffer: &'a mut [f64]) -> &'a [f64];
-}
-
-impl Points for Matrix<'_> {
-    #[inline(always)]
-    fn point<'a>(&'a self, index: usize, buffer: &'a mut [f64]) -> &'a [f64] {
-        self.row(index).copy_to(buffer);
-        buffer
-    }
-}
-
-/// Codes one after another, which is how [`tile`] takes its queries.
-pub(crate) struct Codes {
-    words: Vec<i32>,
-    code_len: usize,
-    /// Each code's [`Radius::below`], then zeros up to a multiple of [`PANEL`].
-    pub below: Vec<f32>,
-    /// Each code's [`Radius::above`], padded likewise.
-    pub above: Vec<f32>,
-}
-
-impl Codes {
-    /// Room for `count` codes.
-    pub fn zeroed(quantiser: &Quantiser, count: usize) -> Result<Self> {
-        let (what, code_len) = ("the 16-bit copy of the table", quantiser.code_len());
-        let radii = || zeroed(what, count.next_multiple_of(PANEL), 1);
-        Ok(Self {
-            words: zeroed(what, count, code_len)?,
-            code_len,
-            below: radii()?,
-            above: radii()?,
-        })
-    }
-
-    /// The codes of the first `count` of `points`.
-    pub fn new(
-        quantiser: &Quantiser,
-        count: usize,
-        points: &impl Points,
-        job: Job,
-    ) -> Result<Self> {
-        let mut codes = Self::zeroed(quantiser, count)?;
-        let (code_len, columns) = (codes.code_len, quantiser.centre.len());
-        let size = (1_usize << 15).div_ceil(code_len);
-        let radii = codes.below.chunks_mut(size).zip(codes.above.chunks_mut(size));
-        let blocks = codes.words.chunks_mut(size * code_len).zip(radii).enumerate();
-        job.sized(count * (columns + 16)).for_each(
-            blocks,
-            |(block, (words, (below, above)))| {
-                let mut buffer = vec![0.0; columns];
-                dispatch!(job.level, simd => {
-                    for (index, code) in words.chunks_exact_mut(code_len).enumerate() {
-                        let point = points.point(block * size + index, &mut buffer);
-                        let radius = quantiser.encode(simd, point, code);
-                        (below[index], above[index]) = (radius.below, radius.above);
-                    }
-                });
-                Ok(())
-            },
-        )?;
-        Ok(codes)
-    }
-
-    /// The codes of a table's rows.
-    pub fn of_table(quantiser: &Quantiser, table: Matrix, job: Job) -> Result<Self> {
-        Self::new(quantiser, table.rows(), &table, job)
-    }
-
-    /// Replaces one code by that of `point`.
-    #[inline(always)]
-    pub fn set<S: Simd>(&mut self, simd: S, quantiser: &Quantiser, index: usize, point: &[f64]) {
-        let code = &mut self.words[index * self.code_len..][..self.code_len];
-        let radius = quantiser.encode(simd, point, code);
-        (self.below[index], self.above[index]) = (radius.below, radius.above);
-    }
-
-    #[inline(always)]
-    pub fn code(&self, index: usize) -> &[i32] {
-        &self.words[index * self.code_len..][..self.code_len]
-    }
-}
-
-/// [`PANEL`] codes side by side: word by word, with the coordinates times -2.
-pub(crate) type Panel = [[i32; PANEL]];
-
-/// Codes in panels, which is how [`tile`] takes its targets.
-pub(crate) struct Panels {
-    words: Aligned<i32>,
-    code_len: usize,
-}
-
-impl Panels {
-    /// At least `slots` empty slots.
-    pub fn empty(quantiser: &Quantiser, slots: usize) -> Result<Self> {
-        let mut panels = Self::unfilled(quantiser, slots)?;
-        panels.panels_mut().for_each(|panel| panel[0] = [EMPTY; PANEL]);
-        Ok(panels)
-    }
-
-    /// The first `count` of `codes`, each in the slot of its index.
-    pub fn of_codes(codes: &Codes, count: usize, job: Job) -> Result<Self> {
-        let (slots, code_len) = (count.next_multiple_of(PANEL), codes.code_len);
-        let mut words = Aligned::zeroed("the 16-bit copy of the table", slots, code_len)?;
-        let size = (1_usize << 11).div_ceil(code_len);
-        let blocks = words.as_chunks_mut().0.chunks_mut(size * code_len).enumerate();
-        job.sized(count * code_len).for_each(blocks, |(block, words)| {
-            for (index, panel) in words.chunks_exact_mut(code_len).enumerate() {
-                panel[0] = [EMPTY; PANEL];
-                for (lane, slot) in ((block * size + index) * PANEL..count).take(PANEL).enumerate()
-                {
-                    set_lane(panel, lane, codes.code(slot));
-                }
-            }
-            Ok(())
-        })?;
-        Ok(Self { words, code_len })
-    }
-
-    /// Slots `index * PANEL` and up.
-    #[inline(always)]
-    pub fn panel(&self, index: usize) -> &Panel {
-        &self.words.as_chunks().0[index * self.code_len..][..self.code_len]
-    }
-
-    /// Slots that must all be filled before use, which saves a pass over them.
-    pub fn unfilled(quantiser: &Quantiser, slots: usize) -> Result<Self> {
-        let (slots, code_len) = (slots.next_multiple_of(PANEL), quantiser.code_len());
-        let words = Aligned::zeroed("the 16-bit copy of the table", slots, code_len)?;
-        Ok(Self { words, code_len })
-    }
-
-    /// Runs of `count` panels, for filling in parallel.
-    pub fn runs_mut(&mut self, count: usize) -> std::slice::ChunksMut<'_, [i32; PANEL]> {
-        self.words.as_chunks_mut().0.chunks_mut(count * self.code_len)
-    }
-
-    /// Every panel, for filling with [`set_lane`].
-    pub fn panels_mut(&mut self) -> std::slice::ChunksExactMut<'_, [i32; PANEL]> {
-        self.words.as_chunks_mut().0.chunks_exact_mut(self.code_len)
-    }
-
-    /// Overwrites one slot.
-    pub fn set(&mut self, slot: usize, code: &[i32]) {
-        set_lane(self.panels_mut().nth(slot / PANEL).expect("a slot"), slot % PANEL, code);
-    }
-
-    /// Empties one slot.
-    pub fn clear(&mut self, slot: usize) {
-        let panel = self.panels_mut().nth(slot / PANEL).expect("a slot");
-        panel.iter_mut().for_each(|word| word[slot % PANEL] = 0);
-        panel[0][slot % PANEL] = EMPTY;
-    }
-}
-
-/// Overwrites one slot of a panel.
-#[inline]
-pub(crate) fn set_lane(panel: &mut Panel, lane: usize, code: &[i32]) {
-    panel[0][lane] = code[0];
-    for (word, &pair) in panel[1..].iter_mut().zip(&code[1..]) {
-        let [first, second]: [i16; 2] = bytemuck::cast(pair);
-        word[lane] = bytemuck::cast([-2 * first, -2 * second]);
-    }
-}
-
-/// The squared distances from each of a few codes to every slot of a panel, left in registers.
-///
-/// Four queries keep AVX2 and NEON busy; up to six fit their registers.
-#[inline(always)]
-pub(crate) fn tile<S: Simd, const QUERIES: usize>(
-    simd: S,
-    mut queries: [&[i32]; QUERIES],
-    panel: &Panel,
-) -> [i32x16<S>; QUERIES] {
-    let (lengths, words) = panel.split_first().expect("a code has a length");
-    let mut sums = [i32x16::load_array_ref(simd, lengths); QUERIES];
-    for index in 0..QUERIES {
-        sums[index] += queries[index][0];
-        queries[index] = &queries[index][1..=words.len()];
-    }
-    for (word, targets) in words.iter().enumerate() {
-        let targets: i16x32<S> = i32x16::load_array_ref(simd, targets).bitcast();
-        for index in 0..QUERIES {
-            // SAFETY: each query was just cut to `words.len()`. The optimiser misses that for some
-            // of them, and the check then costs a fifth of the loop.
-            let pair = unsafe { *queries[index].get_unchecked(word) };
-            let pair: i16x32<S> = i32x16::splat(simd, pair).bitcast();
-            sums[index] += targets.pairwise_dot_product(pair);
-        }
-    }
-    sums
-}
-
 #[cfg(test)]
 mod tests {
+    use fearless_simd::dispatch;
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::{Control, SimdLevel};
+    use crate::job::Job;
+    use crate::{Control, Matrix, SimdLevel};
 
     /// Checks both bounds for every pair, and returns the median gap between them.
     fn check(cells: &[f64], columns: usize, level: SimdLevel) -> f32 {
@@ -464,9 +305,10 @@ mod tests {
         let codes = Codes::of_table(&quantiser, table, job).unwrap();
         let mut panels = Panels::of_codes(&codes, rows, job).unwrap();
         panels.clear(1);
-        panels.set(1, codes.code(1));
+        set_lane(panels.panel_mut(0), 1, codes.code(1));
         panels.clear(2);
-        let (mut direct, mut code) = (vec![[7; PANEL]; codes.code_len], vec![0; codes.code_len]);
+        let code_len = quantiser.code_len();
+        let (mut direct, mut code) = (vec![[7; PANEL]; code_len], vec![0; code_len]);
         for (index, points) in cells.chunks(PANEL * columns).enumerate().skip(1) {
             let [_, above] = dispatch!(job.level, simd => quantiser.encode_panel(simd, points, &mut direct, &mut code));
             assert_eq!(direct, panels.panel(index));

@@ -1,0 +1,202 @@
+//! Codes in the two layouts that [`tile`] reads, and that kernel.
+
+use fearless_simd::{dispatch, i16x32, i32x16, prelude::*};
+
+use super::{EMPTY, PANEL, Quantiser};
+use crate::job::Job;
+use crate::memory::{Aligned, zeroed};
+use crate::{Matrix, Result};
+
+/// Anything whose points can be encoded.
+pub(crate) trait Points: Sync {
+    /// One point, in `buffer` if it has to be made.
+    fn point<'a>(&'a self, index: usize, buffer: &'a mut [f64]) -> &'a [f64];
+}
+
+impl Points for Matrix<'_> {
+    #[inline(always)]
+    fn point<'a>(&'a self, index: usize, buffer: &'a mut [f64]) -> &'a [f64] {
+        self.row(index).copy_to(buffer);
+        buffer
+    }
+}
+
+/// Codes one after another, which is how [`tile`] takes its queries.
+pub(crate) struct Codes {
+    words: Vec<i32>,
+    code_len: usize,
+    /// Each code's [`Radius::below`], then zeros up to a multiple of [`PANEL`].
+    pub below: Vec<f32>,
+    /// Each code's [`Radius::above`], padded likewise.
+    pub above: Vec<f32>,
+}
+
+impl Codes {
+    /// Room for `count` codes.
+    pub fn zeroed(quantiser: &Quantiser, count: usize) -> Result<Self> {
+        let (what, code_len) = ("the 16-bit copy of the table", quantiser.code_len());
+        let radii = || zeroed(what, count.next_multiple_of(PANEL), 1);
+        Ok(Self {
+            words: zeroed(what, count, code_len)?,
+            code_len,
+            below: radii()?,
+            above: radii()?,
+        })
+    }
+
+    /// The codes of the first `count` of `points`.
+    pub fn new(
+        quantiser: &Quantiser,
+        count: usize,
+        points: &impl Points,
+        job: Job,
+    ) -> Result<Self> {
+        let mut codes = Self::zeroed(quantiser, count)?;
+        let (code_len, columns) = (codes.code_len, quantiser.centre.len());
+        let size = (1_usize << 15).div_ceil(code_len);
+        let radii = codes.below.chunks_mut(size).zip(codes.above.chunks_mut(size));
+        let blocks = codes.words.chunks_mut(size * code_len).zip(radii).enumerate();
+        job.sized(count * (columns + 16)).for_each(
+            blocks,
+            |(block, (words, (below, above)))| {
+                let mut buffer = vec![0.0; columns];
+                dispatch!(job.level, simd => {
+                    for (index, code) in words.chunks_exact_mut(code_len).enumerate() {
+                        let point = points.point(block * size + index, &mut buffer);
+                        let radius = quantiser.encode(simd, point, code);
+                        (below[index], above[index]) = (radius.below, radius.above);
+                    }
+                });
+                Ok(())
+            },
+        )?;
+        Ok(codes)
+    }
+
+    /// The codes of a table's rows.
+    pub fn of_table(quantiser: &Quantiser, table: Matrix, job: Job) -> Result<Self> {
+        Self::new(quantiser, table.rows(), &table, job)
+    }
+
+    /// Replaces one code by that of `point`.
+    #[inline(always)]
+    pub fn set<S: Simd>(&mut self, simd: S, quantiser: &Quantiser, index: usize, point: &[f64]) {
+        let code = &mut self.words[index * self.code_len..][..self.code_len];
+        let radius = quantiser.encode(simd, point, code);
+        (self.below[index], self.above[index]) = (radius.below, radius.above);
+    }
+
+    #[inline(always)]
+    pub fn code(&self, index: usize) -> &[i32] {
+        &self.words[index * self.code_len..][..self.code_len]
+    }
+}
+
+/// [`PANEL`] codes side by side: word by word, with the coordinates times -2.
+pub(crate) type Panel = [[i32; PANEL]];
+
+/// Codes in panels, which is how [`tile`] takes its targets.
+pub(crate) struct Panels {
+    words: Aligned<i32>,
+    code_len: usize,
+}
+
+impl Panels {
+    /// At least `slots` empty slots.
+    pub fn empty(quantiser: &Quantiser, slots: usize) -> Result<Self> {
+        let mut panels = Self::unfilled(quantiser, slots)?;
+        panels.panels_mut().for_each(|panel| panel[0] = [EMPTY; PANEL]);
+        Ok(panels)
+    }
+
+    /// The first `count` of `codes`, each in the slot of its index.
+    pub fn of_codes(codes: &Codes, count: usize, job: Job) -> Result<Self> {
+        let (slots, code_len) = (count.next_multiple_of(PANEL), codes.code_len);
+        let mut words = Aligned::zeroed("the 16-bit copy of the table", slots, code_len)?;
+        let size = (1_usize << 11).div_ceil(code_len);
+        let blocks = words.as_chunks_mut().0.chunks_mut(size * code_len).enumerate();
+        job.sized(count * code_len).for_each(blocks, |(block, words)| {
+            for (index, panel) in words.chunks_exact_mut(code_len).enumerate() {
+                panel[0] = [EMPTY; PANEL];
+                for (lane, slot) in ((block * size + index) * PANEL..count).take(PANEL).enumerate()
+                {
+                    set_lane(panel, lane, codes.code(slot));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Self { words, code_len })
+    }
+
+    /// Slots `index * PANEL` and up.
+    #[inline(always)]
+    pub fn panel(&self, index: usize) -> &Panel {
+        &self.words.as_chunks().0[index * self.code_len..][..self.code_len]
+    }
+
+    /// Slots that must all be filled before use, which saves a pass over them.
+    pub fn unfilled(quantiser: &Quantiser, slots: usize) -> Result<Self> {
+        let (slots, code_len) = (slots.next_multiple_of(PANEL), quantiser.code_len());
+        let words = Aligned::zeroed("the 16-bit copy of the table", slots, code_len)?;
+        Ok(Self { words, code_len })
+    }
+
+    /// Runs of `count` panels, for filling in parallel.
+    pub fn runs_mut(&mut self, count: usize) -> std::slice::ChunksMut<'_, [i32; PANEL]> {
+        self.words.as_chunks_mut().0.chunks_mut(count * self.code_len)
+    }
+
+    /// Every panel, for filling with [`set_lane`].
+    pub fn panels_mut(&mut self) -> std::slice::ChunksExactMut<'_, [i32; PANEL]> {
+        self.words.as_chunks_mut().0.chunks_exact_mut(self.code_len)
+    }
+
+    pub fn panel_mut(&mut self, index: usize) -> &mut Panel {
+        &mut self.words.as_chunks_mut().0[index * self.code_len..][..self.code_len]
+    }
+
+    /// Empties one slot.
+    pub fn clear(&mut self, slot: usize) {
+        let panel = self.panel_mut(slot / PANEL);
+        panel.iter_mut().for_each(|word| word[slot % PANEL] = 0);
+        panel[0][slot % PANEL] = EMPTY;
+    }
+}
+
+/// Overwrites one slot of a panel.
+#[inline]
+pub(crate) fn set_lane(panel: &mut Panel, lane: usize, code: &[i32]) {
+    panel[0][lane] = code[0];
+    for (word, &pair) in panel[1..].iter_mut().zip(&code[1..]) {
+        let [first, second]: [i16; 2] = bytemuck::cast(pair);
+        word[lane] = bytemuck::cast([-2 * first, -2 * second]);
+    }
+}
+
+/// The squared distances from each of a few codes to every slot of a panel, left in registers.
+///
+/// Four queries keep AVX2 and NEON busy; up to six fit their registers.
+#[inline(always)]
+pub(crate) fn tile<S: Simd, const QUERIES: usize>(
+    simd: S,
+    mut queries: [&[i32]; QUERIES],
+    panel: &Panel,
+) -> [i32x16<S>; QUERIES] {
+    let (lengths, words) = panel.split_first().expect("a code has a length");
+    let mut sums = [i32x16::load_array_ref(simd, lengths); QUERIES];
+    for index in 0..QUERIES {
+        sums[index] += queries[index][0];
+        queries[index] = &queries[index][1..=words.len()];
+    }
+    for (word, targets) in words.iter().enumerate() {
+        let targets: i16x32<S> = i32x16::load_array_ref(simd, targets).bitcast();
+        for index in 0..QUERIES {
+            // SAFETY: each query was just cut to `words.len()`. The optimiser misses that for some
+            // of them, and the check then costs a fifth of the loop.
+            let pair = unsafe { *queries[index].get_unchecked(word) };
+            let pair: i16x32<S> = i32x16::splat(simd, pair).bitcast();
+            sums[index] += targets.pairwise_dot_product(pair);
+        }
+    }
+    sums
+}
