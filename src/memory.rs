@@ -1,5 +1,7 @@
 //! Allocation that fails with an error, where a plain `Vec` would abort the process.
 
+mod cgroup;
+
 use std::ops::{Deref, DerefMut};
 
 use bytemuck::Zeroable;
@@ -18,13 +20,21 @@ pub(crate) fn ensure_free(what: &'static str, bytes: u128) -> Result<()> {
     }
     let memory = RefreshKind::nothing().with_memory(MemoryRefreshKind::everything());
     let system = System::new_with_specifics(memory);
-    // A container's `free_memory` counts its page cache as used, though the kernel would evict it.
-    let container = system.cgroup_limits();
-    let container =
-        container.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    let free = (system.available_memory() + system.free_swap()).min(container);
+    let free = system.available_memory() + system.free_swap();
+    let free = cgroup::room().map_or(free, |room| room.min(free));
     if sysinfo::IS_SUPPORTED_SYSTEM && bytes > free.into() {
         return Err(out_of_memory(what, bytes, Some(free)));
+    }
+    Ok(())
+}
+
+/// Fails unless `count` items of `bytes_each` could be allocated now. It guards a step that goes on
+/// to fill several plain vectors, any of which would abort a process that is near its `ulimit`.
+pub(crate) fn ensure_room(count: usize, bytes_each: usize) -> Result<()> {
+    let bytes = count.saturating_mul(bytes_each);
+    if bytes >= 1 << 20 {
+        // The optimiser would remove an allocation that nothing uses.
+        std::hint::black_box(with_capacity::<u8>(bytes)?);
     }
     Ok(())
 }

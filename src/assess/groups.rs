@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::distance::points::Points;
 use crate::job::Job;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// The rows of a table, sorted by label. Labels that no row has are skipped.
 pub(super) struct Groups {
@@ -22,6 +22,7 @@ impl Groups {
             let reason = format!("there are {} for {rows} observations", labels.len());
             return Err(Error::argument("labels", reason));
         }
+        memory::ensure_room(rows, 96)?;
         let mut order: Vec<usize> = (0..rows).collect();
         order.sort_by_key(|&row| labels[row]);
         let (mut spans, mut of_row, mut start) = (Vec::new(), vec![0; rows], 0);

@@ -170,8 +170,7 @@ pub(crate) fn summarize_columns(
     table.ensure_not_empty()?;
     ensure_no_infinity(table, job)?;
     let group_count = groups.map_or(1, |(_, count)| count);
-    let bytes = group_count as u128 * table.columns() as u128 * size_of::<Moments>() as u128;
-    memory::ensure_free("the groups' means", bytes)?;
+    memory::ensure_room(table.columns(), 256 + group_count * size_of::<Moments>())?;
     let job = job.sized(8 * table.values().len());
     let parts = job.map(blocks(table.columns(), 16), |columns| {
         summarize(table, columns, groups.map(|(labels, _)| labels), group_count, job)

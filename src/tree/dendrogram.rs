@@ -1,6 +1,6 @@
 //! The validated tree type, and the walks that the other modules share.
 
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// One row of a linkage matrix. Leaves are `0..n`; merge `k` creates cluster `n + k`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +48,8 @@ impl Dendrogram {
     /// whole number, does not exist yet or was merged before.
     pub fn from_linkage_matrix(rows: &[[f64; 4]]) -> Result<Self> {
         let leaves = rows.len() + 1;
+        // For the merges, and for the walk that follows.
+        memory::ensure_room(leaves, 256)?;
         let mut merges = Vec::with_capacity(rows.len());
         // Zero marks a node that has been merged.
         let mut free_sizes = vec![1; leaves + rows.len()];
