@@ -241,6 +241,11 @@ fn sweep(groups: &Groups, source: &Source, undefined: &Undefined, job: Job) -> R
     let mut silhouette = Silhouette { widths: vec![0.0; rows], neighbors: vec![0; rows] };
     for (&row, means) in groups.order.iter().zip(all.iter().flat_map(|block| &block.means)) {
         let &Means { own, nearest, neighbor } = means;
+        if own.is_infinite() || nearest.is_infinite() {
+            let reason =
+                "has distances whose sum is beyond the range of float64; rescale the table";
+            return Err(Error::InvalidRow { row, reason });
+        }
         // `own` is 0 / 0 for a row that is alone.
         if !own.is_nan() && own != nearest {
             silhouette.widths[row] = (nearest - own) / own.max(nearest);

@@ -33,7 +33,7 @@ pub use predict::{Nearest, nearest, predict, transform};
 pub use starts::default_restarts;
 
 use crate::job::Job;
-use crate::{Control, Error, Matrix, Result};
+use crate::{Control, Error, Matrix, Result, memory};
 use lloyd::Run;
 use prepared::{Layout, Prepared};
 use rows::Rows;
@@ -199,6 +199,8 @@ fn fit(
     if options.restarts == Some(0) {
         return Err(Error::argument("restarts", "at least one start is needed"));
     }
+    let (len, columns) = given.shape();
+    memory::ensure_room(columns, k.min(len).saturating_add(4).saturating_mul(48))?;
     let mut prepared = Prepared::new(given, job)?;
     ensure_enough_rows(&prepared.rows, k)?;
     if options.max_iterations > 0 {
@@ -212,6 +214,12 @@ fn fit(
     let rows = &prepared.rows;
     let Run { centres, mut labels, cost, iterations, converged } =
         best_run(&prepared, k, options, job)?;
+    if cost.is_nan() || !centres.iter().all(|cell| cell.is_finite()) {
+        return Err(Error::argument(
+            "table",
+            "its sums are beyond the range of float64; rescale it",
+        ));
+    }
     if rows.has_absent() {
         labels = predict(given, Matrix::new(&centres, k, rows.columns)?, control)?;
     }

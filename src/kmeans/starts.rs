@@ -7,7 +7,7 @@ use rand_pcg::Pcg64;
 
 use super::plus_plus::{PlusPlus, greedy_trials};
 use super::prepared::Prepared;
-use super::rows::Rows;
+use super::rows::{Rows, normalise};
 use super::{Init, Options, exact};
 use crate::job::Job;
 use crate::memory::zeroed;
@@ -61,7 +61,7 @@ impl<'a> Starts<'a> {
                 (count, Source::PlusPlus(PlusPlus::new(prepared), Some(draws)))
             }
             Init::Random => (wanted, Source::Random),
-            Init::Spss => (1, Source::Fixed(spss(rows, k, job)?)),
+            Init::Spss => (1, Source::Fixed(as_centres(spss(rows, k, job)?, rows))),
             Init::Centres(centres) => {
                 (whole_starts(centres.rows(), k, "centres")?, Source::Fixed(rows.adopt(centres)?))
             }
@@ -95,8 +95,16 @@ impl<'a> Starts<'a> {
                 return Ok(centres[start * k * rows.columns..][..k * rows.columns].to_vec());
             }
         };
-        rows.gather(&picks)
+        Ok(as_centres(rows.gather(&picks)?, rows))
     }
+}
+
+/// A row that was far from the origin is not centred as exactly as `predict` makes a centre.
+fn as_centres(mut points: Vec<f64>, rows: &Rows) -> Vec<f64> {
+    for point in points.chunks_mut(rows.columns) {
+        normalise(point, rows.given.metric);
+    }
+    points
 }
 
 fn draws_per_start(k: usize) -> usize {
