@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn import cluster
 from sklearn.metrics import pairwise_distances
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, check_memory, validate_data
+from sklearn.utils.validation import check_is_fitted, check_memory
 
 from clustrs._arrays import Floats
 from clustrs._clustrs.tree import Dendrogram
 from clustrs._linkage import linkage
 from clustrs._tables import assign
 from clustrs.distance import cdist
+from clustrs.sklearn._input import validated
 
 _ALIASES = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
 _SKLEARN_METRICS = ("haversine", "nan_euclidean")
@@ -124,8 +125,7 @@ class AgglomerativeClustering(cluster.AgglomerativeClustering):  # type: ignore[
             raise ValueError("compute_full_tree must be True if distance_threshold is set")
         if self.linkage == "ward" and self.metric not in ("euclidean", "l2"):
             raise ValueError(f"Ward can only work with euclidean distances, not {self.metric}")
-        # `linkage` names the cell that is not finite, which scikit-learn's check does not.
-        table = validate_data(self, X, ensure_min_samples=2, ensure_all_finite=False)
+        table = validated(self, X, ensure_min_samples=2)
         for name in _TREE_ATTRIBUTES:
             self.__dict__.pop(name, None)
         if self.connectivity is None:
@@ -150,7 +150,7 @@ class AgglomerativeClustering(cluster.AgglomerativeClustering):  # type: ignore[
         copy of its rows. There is no `predict` for precomputed, haversine or callable metrics.
         """
         check_is_fitted(self)
-        rows = validate_data(self, X, reset=False)
+        rows = validated(self, X, reset=False, ensure_all_finite=True)
         arguments = dict(self.linkage_params or {})
         arguments.pop("beta", None)
         metric = _ALIASES.get(cast(str, self.metric), self.metric)

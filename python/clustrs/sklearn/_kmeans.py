@@ -9,12 +9,13 @@ from scipy import sparse
 from sklearn import cluster
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite, check_array, check_random_state
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from clustrs._arrays import Floats, as_doubles, as_floats
 from clustrs._clustrs import kmeans as engine
 from clustrs._kmeans.rows import Rows
 from clustrs.distance import cdist
+from clustrs.sklearn._input import validated
 
 _RANDOM_STARTS_BY_DEFAULT = 10
 
@@ -123,16 +124,8 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
         return self._read(X, reset=False)
 
     def _read(self, X: Any, reset: bool) -> Any:
-        # The engine finds cells that are not finite as it reads them, and names them.
-        return validate_data(
-            self,
-            as_floats(X, "X") if np.ma.isMaskedArray(X) else X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            order="C",
-            ensure_all_finite=False,
-        )
+        dtypes = [np.float64, np.float32]
+        return validated(self, X, reset=reset, accept_sparse="csr", dtype=dtypes, order="C")
 
     def _starts(self, table: Any, weights: NDArray[np.float64] | None) -> dict[str, Any]:
         """The engine's arguments for every start."""

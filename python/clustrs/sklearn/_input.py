@@ -1,0 +1,14 @@
+"""scikit-learn's checks of a table, as both estimators need them."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from clustrs._arrays import as_floats
+
+
+def validated(estimator: Any, X: Any, **checks: Any) -> Any:
+    """Masked cells become NaN. Those are left to the extension, whose errors name the cell."""
+    table = as_floats(X, "X") if np.ma.isMaskedArray(X) else X
+    return validate_data(estimator, table, **{"ensure_all_finite": False} | checks)
