@@ -1,6 +1,7 @@
 """Process-wide settings: the thread count and the progress display."""
 
 import operator
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, Literal, Self, TypeAlias
@@ -24,7 +25,8 @@ class options:
     ----------
     threads : int or "auto"
         The threads that each call may use. ``"auto"``, the default at start-up, is every CPU that
-        the process may use. Results are the same for any number.
+        the process may use. A worker process of joblib or Dask starts with the share that it was
+        given. Results are the same for any number.
     progress : bool, "auto" or callable
         ``"auto"``, the default at start-up, shows a bar on a terminal or in a notebook once a call
         passes two seconds. ``True`` shows it anywhere and ``False`` nowhere. A callable gets the
@@ -68,8 +70,8 @@ class options:
 def _thread_count(threads: int | Literal["auto"]) -> int | None:
     if threads == "auto":
         return None
-    if isinstance(threads, str) or operator.index(threads) < 1:
-        raise ValueError(f"threads must be a positive integer or 'auto': {threads!r}")
+    if isinstance(threads, str) or not 1 <= operator.index(threads) < 2**16:
+        raise ValueError(f"threads must be from 1 to 65535, or 'auto': {threads!r}")
     return threads
 
 
@@ -118,4 +120,12 @@ class _ThreadController(threadpoolctl.LibController):  # type: ignore[misc]
         return __version__
 
 
+def _keep_to_a_workers_share() -> None:
+    """joblib and Dask share out the CPUs among their worker processes through this variable."""
+    multiprocessing, share = sys.modules.get("multiprocessing"), os.getenv("OMP_NUM_THREADS", "")
+    if share.isdecimal() and multiprocessing and multiprocessing.parent_process():
+        runtime.set_threads(min(int(share), runtime.threads()))
+
+
 threadpoolctl.register(_ThreadController)
+_keep_to_a_workers_share()

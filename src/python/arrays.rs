@@ -2,7 +2,7 @@
 
 use numpy::ndarray::Dimension;
 use numpy::prelude::*;
-use numpy::{Element, PyArray2, PyReadonlyArray, PyReadonlyArrayDyn};
+use numpy::{Element, PyArray2, PyArrayDyn, PyReadonlyArray, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -18,8 +18,8 @@ impl<'py> FromPyObject<'_, 'py> for Floats<'py> {
     type Error = PyErr;
 
     fn extract(array: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        Ok(match array.extract() {
-            Ok(doubles) => Self::F64(doubles),
+        Ok(match array.cast::<PyArrayDyn<f64>>() {
+            Ok(doubles) => Self::F64(doubles.try_readonly()?),
             Err(_) => Self::F32(array.extract()?),
         })
     }

@@ -14,6 +14,8 @@ use crate::{Control, Result, SimdLevel};
 
 /// A job of fewer operations ends before a pool would wake, so it runs on the calling thread.
 const WORK_WORTH_A_POOL: usize = 2_000_000;
+/// After a burst of concurrent calls, the threads of any more pools than this are let go.
+const MOST_IDLE_POOLS: usize = 4;
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// Locked only by a thread that holds the GIL, so a forked child never inherits it locked.
@@ -61,6 +63,12 @@ impl Runtime {
             ))
         })
     }
+
+    fn return_pool(&mut self, pool: ThreadPool) {
+        if self.idle.len() < MOST_IDLE_POOLS {
+            self.idle.push(pool);
+        }
+    }
 }
 
 /// Runs `job`, which does about `work` arithmetic operations at most, without the GIL.
@@ -105,7 +113,7 @@ fn run_erased(py: Python<'_>, work: usize, job: &mut (dyn FnMut(&Control) + Send
             }
         })
     });
-    Runtime::lock(py).idle.push(pool);
+    Runtime::lock(py).return_pool(pool);
     let closed = watcher.display.map(|display| display.call_method0(py, "close")).transpose();
     outcome.and(closed.map(drop))
 }

@@ -1,12 +1,15 @@
 """What every long call owes its host: signals, forks, threads and memory."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
+import joblib
 import numpy as np
 import pytest
 import threadpoolctl
@@ -14,11 +17,33 @@ from datasets import make
 from numpy.testing import assert_array_equal
 
 import clustrs
+from clustrs import hierarchy, vq
 from clustrs._clustrs import runtime
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process interfaces")
 
+
+def with_gaps(X):
+    return np.where(X > 2.5, np.nan, X)
+
+
+def tree_of(X):
+    return clustrs.linkage(X, "ward")
+
+
+# Each is large enough to start a pool.
 CALLS = {
+    "cdist": lambda X: clustrs.cdist(X, X[:300], "mahalanobis"),
+    "squareform": lambda X: clustrs.squareform(clustrs.pdist(X))[::50],
+    "condensed": lambda X: clustrs.linkage(clustrs.pdist(X), "average"),
+    "gaps": lambda X: clustrs.hclust(with_gaps(X[:500] % 2.6), metric="spearman").Z,
+    "cophenet": lambda X: hierarchy.cophenet(tree_of(X), clustrs.pdist(X))[0],
+    "leaf order": lambda X: hierarchy.optimal_leaf_ordering(tree_of(X[:700]), X[:700]),
+    "vq": lambda X: vq.kmeans2(X, 50, minit="points", seed=0)[0],
+    "hartigan-wong": lambda X: clustrs.kmeans(X, 7, n_init=3, algorithm="hartigan-wong").centers,
+    "fuzzy": lambda X: clustrs.fuzzy_cmeans(X, 7, max_iter=5).memberships,
+    "assign": lambda X: clustrs.assign(X[:300], X, X[:, 0] > 0).distances,
+    "bootstrap": lambda X: clustrs.bootstrap(X, of="columns", n_boot=10).counts,
     "pdist": lambda X: clustrs.pdist(X, "canberra"),
     "stored": lambda X: clustrs.linkage(X, "flexible"),
     "screen": lambda X: clustrs.linkage(X, "ward"),
@@ -35,6 +60,15 @@ ENDLESS = {
     "kmeans": ((50_000, 20), lambda X: clustrs.kmeans(X, 500, n_init=5000)),
     "silhouette": ((600_000, 20), lambda X: clustrs.silhouette(X, X[:, 0] > 0)),
     "bootstrap": ((300, 200), lambda X: clustrs.bootstrap(X, n_boot=300_000)),
+    "cdist": ((4000, 1500), lambda X: clustrs.cdist(X, X, "kendall")),
+    "gaps": ((4000, 1500), lambda X: clustrs.hclust(with_gaps(X), metric="kendall")),
+    "assign": ((400_000, 20), lambda X: clustrs.assign(X, X, X[:, 0] > 0, "single", "canberra")),
+    "vq": ((600_000, 20), lambda X: vq.vq(X, X)),
+    "fuzzy": ((50_000, 20), lambda X: clustrs.fuzzy_cmeans(X, 99, m=1.1, tol=0, max_iter=10**6)),
+    "hartigan-wong": (
+        (50_000, 20),
+        lambda X: clustrs.kmeans(X, 500, n_init=5000, algorithm="hartigan-wong"),
+    ),
 }
 
 
@@ -51,20 +85,61 @@ def test_import_loads_nothing_heavy():
     assert run_alone(f"import sys; print(sorted({heavy} & set(sys.modules)))") == ["[]"]
 
 
+@cache
+def table():
+    return make("mixture", 2600, 24)
+
+
+def call(name):
+    return CALLS[name](table())
+
+
+@cache
+def on_one_thread(name):
+    with clustrs.options(threads=1):
+        return call(name)
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_threads_and_concurrent_calls_change_no_bit(name):
-    X = make("mixture", 2600, 24)
-    with clustrs.options(threads=1):
-        expected = CALLS[name](X)
     with clustrs.options(threads=7), ThreadPoolExecutor(3) as pool:
-        for result in pool.map(CALLS[name], [X] * 3):
-            assert_array_equal(result, expected)
+        for result in pool.map(call, [name] * 3):
+            assert_array_equal(result, on_one_thread(name))
+
+
+def test_joblibs_workers_read_its_memmaps_and_keep_to_their_share():
+    with joblib.parallel_config("loky", n_jobs=2, inner_max_num_threads=1, max_nbytes=0):
+        tasks = [*CALLS.values(), lambda _: repr(clustrs.options())]
+        *results, options = joblib.Parallel()(joblib.delayed(task)(table()) for task in tasks)
+    assert "threads=1," in options
+    for name, result in zip(CALLS, results, strict=True):
+        assert_array_equal(result, on_one_thread(name))
+
+
+def test_threads_may_fill_parts_of_one_output():
+    X, out = table(), np.empty((2600, 2600))
+    with ThreadPoolExecutor(4) as pool:
+        parts = zip(np.array_split(X, 9), np.array_split(out, 9), strict=True)
+        list(pool.map(lambda part: clustrs.cdist(part[0], X, out=part[1]), parts))
+    assert_array_equal(out, clustrs.cdist(X, X))
+
+
+def test_the_interpreter_can_exit_during_a_call():
+    printed = run_alone("""
+        import threading
+        X, under_way = np.random.default_rng(0).normal(size=(400_000, 20)), threading.Event()
+        clustrs.options(progress=lambda stage, fraction: under_way.set())
+        endless = lambda: clustrs.linkage(X, "single", "canberra")
+        threading.Thread(target=endless, daemon=True).start()
+        print(under_way.wait())
+    """)
+    assert printed == ["True"]
 
 
 @linux_only
 @pytest.mark.parametrize("name", ENDLESS)
 def test_a_signal_stops_the_call(name):
-    shape, call = ENDLESS[name]
+    shape, endless = ENDLESS[name]
 
     def interrupt(stage, fraction):
         if stage:
@@ -73,24 +148,23 @@ def test_a_signal_stops_the_call(name):
     previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
     try:
         with clustrs.options(progress=interrupt), pytest.raises(KeyboardInterrupt):
-            call(make("noise", *shape))
+            endless(make("noise", *shape))
     finally:
         signal.signal(signal.SIGUSR1, previous)
     assert clustrs.pdist(np.eye(400)).max() == np.sqrt(2)
 
 
 @linux_only
-def test_a_forked_child_can_call_again():
-    printed = run_alone("""
-        import os
-        X = np.random.default_rng(0).normal(size=(3000, 20))
-        calls = lambda X: [clustrs.linkage(X, "complete"), clustrs.kmeans(X, 5).labels]
-        expected = calls(X) + calls(X[:50])
-        if os.fork() == 0:
-            os._exit(int(not all(map(np.array_equal, calls(X) + calls(X[:50]), expected))))
-        print(os.wait()[1])
-    """)
-    assert printed == ["0"]
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_beside_idle_and_busy_pools_can_call_again():
+    expected = [on_one_thread(name) for name in CALLS]
+    with clustrs.options(threads=3), ThreadPoolExecutor(2) as threads:
+        list(threads.map(call, ["pdist"] * 2))
+        threads.submit(call, "stored")
+        with multiprocessing.get_context("fork").Pool(1) as child:
+            results = child.map_async(call, CALLS).get(timeout=300)
+    for result, wanted in zip(results, expected, strict=True):
+        assert_array_equal(result, wanted)
 
 
 @linux_only
@@ -121,6 +195,42 @@ def test_under_a_memory_limit():
     """)
     assert printed[:4] == ["[    0. 70000.]"] * 4
     assert [line[:35] for line in printed[4:]] == ["the distance matrix needs 18.3 GiB,"] * 2
+
+
+@linux_only
+def test_the_interpreter_lives_however_little_memory_is_left():
+    printed = run_alone("""
+        import os, resource
+        import pandas
+        from clustrs import hierarchy
+        n = 200_000
+        tall = np.random.default_rng(0).normal(size=(n, 2))
+        wide, labels, merges = tall.T.copy(), np.arange(n) % 2, np.arange(1.0, n)
+        Z = np.c_[np.r_[0, n - 1 + merges[:-1]], merges, merges, merges + 1]
+        for call in [
+            lambda: hierarchy.fcluster(Z, 3, "maxclust"),
+            lambda: hierarchy.inconsistent(Z),
+            lambda: clustrs.Tree(Z).schedule(),
+            lambda: clustrs.anova(tall, labels),
+            lambda: clustrs.assign(tall[:3], tall, labels, "ward"),
+            lambda: clustrs.dist(wide, standardize="z"),
+            lambda: clustrs.kmeans(wide, 2, n_init=1),
+            lambda: clustrs.kmeans(tall, 9, n_init=1, max_iter=2),
+        ]:
+            for spare in [1 << 20, 4 << 20, 12 << 20, 24 << 20, 48 << 20]:
+                if os.fork() == 0:
+                    clustrs.options(threads=2)
+                    clustrs.pdist(tall[:2000])
+                    used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0])
+                    resource.setrlimit(resource.RLIMIT_DATA, (1024 * used + spare,) * 2)
+                    try:
+                        call()
+                    except MemoryError:
+                        pass
+                    os._exit(0)
+                print(os.wait()[1])
+    """)
+    assert printed == ["0"] * 40
 
 
 def test_a_job_beyond_the_machine_says_what_would_fit():
@@ -158,9 +268,9 @@ def test_progress_reaches_a_callback_and_a_bar(capsys):
         if fraction > 0:
             raise Enough(stage, fraction < 1)
 
-    shape, call = ENDLESS["tiles"]
+    shape, endless = ENDLESS["tiles"]
     with clustrs.options(progress=stop_once_under_way), pytest.raises(Enough) as stopped:
-        call(make("noise", *shape))
+        endless(make("noise", *shape))
     assert stopped.value.args == ("distances", True)
 
     with clustrs.options(progress=True):
