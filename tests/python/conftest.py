@@ -28,7 +28,7 @@ def shared():
         if not path.exists():
             pytest.skip(f"needs ../shared/{name}, which is not part of the repository")
         if path.suffix == ".json":
-            return json.loads(path.read_text())
+            return json.loads(path.read_text("utf-8"))
         return pd.read_csv(path, index_col=None if path.stem == "iris" else 0)
 
     return read

@@ -266,6 +266,6 @@ def test_bad_arguments_are_named_and_leave_no_figure(draw, message):
 def test_the_gallery_is_what_its_script_writes(tmp_path):
     runpy.run_path(str(ROOT / "examples" / "gallery.py"))["main"](tmp_path)
     docs = ROOT / "docs"
-    assert (tmp_path / "gallery.md").read_text() == (docs / "gallery.md").read_text()
+    assert (tmp_path / "gallery.md").read_text("utf-8") == (docs / "gallery.md").read_text("utf-8")
     pictures = [path.relative_to(tmp_path) for path in tmp_path.glob("images/*.png")]
     assert len(pictures) == 9 and all((docs / path).exists() for path in pictures)
