@@ -93,8 +93,7 @@ pub(super) fn move_centres(rows: &Rows, sums: &Sums, centres: &mut [f64]) {
     }
 }
 
-/// Gives each empty cluster the row that is farthest from its centre, among those that are not on
-/// it and not alone in their cluster. Returns whether any row moved.
+/// Moves the rows that [`refill`] picks. Returns whether there were any.
 pub(super) fn fill_empty_clusters(
     rows: &Rows,
     centres: &[f64],
@@ -108,8 +107,7 @@ pub(super) fn fill_empty_clusters(
     let distances = rows.distances(centres, &labels, job)?;
     let mut sizes = vec![0_usize; sums.weights.len()];
     labels.iter().for_each(|&label| sizes[label as usize] += 1);
-    let floor = if rows.given.metric == Metric::Euclidean { 0.0 } else { SAME_DIRECTION };
-    let mut farthest: Vec<usize> = (0..rows.len).filter(|&row| distances[row] > floor).collect();
+    let mut farthest: Vec<usize> = (0..rows.len).filter(|&row| distances[row] > 0.0).collect();
     let order = |a: &usize, b: &usize| distances[*b].total_cmp(&distances[*a]).then(a.cmp(b));
     // Each cluster either takes one row or withholds one, so k rows are enough.
     if farthest.len() > sizes.len() {
@@ -117,13 +115,38 @@ pub(super) fn fill_empty_clusters(
         farthest.truncate(sizes.len());
     }
     farthest.sort_unstable_by(order);
-    let mut farthest = farthest.into_iter();
-    for empty in (0..sizes.len()).filter(|&cluster| sums.weights[cluster] == 0.0) {
-        let Some(row) = farthest.find(|&row| sizes[labels[row] as usize] > 1) else { break };
-        sizes[labels[row] as usize] -= 1;
-        labels[row] = empty as u32;
+    let candidates: Vec<_> = farthest.iter().map(|&row| (labels[row], distances[row])).collect();
+    for (rank, cluster) in refill(&candidates, sizes, rows.given.metric) {
+        labels[farthest[rank]] = cluster as u32;
     }
     Ok(sums.update(rows, &labels, job)? > 0)
+}
+
+/// Which rows [`kmeans`](super::kmeans) would move to empty clusters, for callers of
+/// [`Block`](super::Block).
+///
+/// `farthest` has the label and distance of the `k` rows farthest from their centres, from the
+/// farthest down, and `sizes` has each cluster's rows. The result pairs a position in `farthest`
+/// with the cluster that takes it. A row stays if it is on its centre or alone in its cluster.
+///
+/// ```
+/// use clustrs::kmeans::{Metric, refill};
+///
+/// assert_eq!(refill(&[(0, 9.0), (1, 4.0)], vec![1, 3, 0], Metric::Euclidean), [(1, 2)]);
+/// ```
+pub fn refill(
+    farthest: &[(u32, f64)],
+    mut sizes: Vec<usize>,
+    metric: Metric,
+) -> Vec<(usize, usize)> {
+    let floor = if metric == Metric::Euclidean { 0.0 } else { SAME_DIRECTION };
+    let empty: Vec<usize> = (0..sizes.len()).filter(|&cluster| sizes[cluster] == 0).collect();
+    let leaves = |&rank: &usize| {
+        let (label, distance) = farthest[rank];
+        let spare = sizes.get_mut(label as usize).filter(|size| **size > 1 && distance > floor);
+        spare.map(|size| *size -= 1).is_some()
+    };
+    (0..farthest.len()).filter(leaves).zip(empty).collect()
 }
 
 /// Decides when progress has become too slow, mostly without a pass over the rows.

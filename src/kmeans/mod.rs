@@ -27,6 +27,7 @@ use std::str::FromStr;
 
 pub use block::{Block, Step};
 pub use fuzzy::{FuzzyClustering, FuzzyOptions, fuzzy_cmeans};
+pub use lloyd::refill;
 pub use observations::{Metric, Observations, Sparse};
 pub use plus_plus::greedy_trials;
 pub use predict::{Nearest, nearest, predict, transform};

@@ -230,6 +230,15 @@ impl Block {
     }
 }
 
+#[pyfunction]
+fn refill(
+    farthest: Vec<(u32, f64)>,
+    sizes: Vec<usize>,
+    metric: &str,
+) -> PyResult<Vec<(usize, usize)>> {
+    Ok(kmeans::refill(&farthest, sizes, metric.parse()?))
+}
+
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Block>()?;
     module.add_function(wrap_pyfunction!(fit, module)?)?;
@@ -237,5 +246,6 @@ pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(greedy_trials, module)?)?;
     module.add_function(wrap_pyfunction!(nearest, module)?)?;
     module.add_function(wrap_pyfunction!(predict, module)?)?;
+    module.add_function(wrap_pyfunction!(refill, module)?)?;
     module.add_function(wrap_pyfunction!(transform, module)?)
 }

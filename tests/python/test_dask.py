@@ -55,17 +55,31 @@ def assert_same_bits(found, expected):
     assert (found.inertia, found.n_iter) == (expected.inertia, expected.n_iter)
 
 
-@pytest.fixture(scope="module")
-def cluster():
+def two_workers():
     settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "1GiB"}
-    with distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **settings) as cluster:
+    return distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **settings)
+
+
+@pytest.fixture(scope="module")
+def shared_cluster():
+    with two_workers() as cluster:
         yield cluster
+
+
+@pytest.fixture
+def cluster(request):
+    """A test that kills a worker gets its own, since Dask does not always replace one."""
+    if getattr(request, "param", None) == "own":
+        with two_workers() as own:
+            yield own
+    else:
+        yield request.getfixturevalue("shared_cluster")
 
 
 @pytest.fixture
 def client(cluster):
     with distributed.Client(cluster) as client:
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
         yield client
 
 
@@ -96,6 +110,7 @@ def test_one_chunking_gives_the_same_bits_on_any_workers(client):
         assert_same_bits(fit(persist=False), on_two)
 
 
+@pytest.mark.parametrize("cluster", ["own"], indirect=True)
 def test_a_killed_worker_costs_no_answer(client):
     table = da.from_array(X, (250, -1))
     expected = clustrs.dask.kmeans(table, 9, init=X[:9], max_iter=6)

@@ -6,7 +6,16 @@ from numpy.typing import NDArray
 from clustrs._arrays import Floats
 from clustrs._kmeans.rows import Rows
 
-__all__ = ["Block", "fit", "fit_fuzzy", "greedy_trials", "nearest", "predict", "transform"]
+__all__ = [
+    "Block",
+    "fit",
+    "fit_fuzzy",
+    "greedy_trials",
+    "nearest",
+    "predict",
+    "refill",
+    "transform",
+]
 
 def fit(
     rows: Rows,
@@ -36,6 +45,9 @@ def fit_fuzzy(
 def predict(rows: Rows, centres: Floats) -> NDArray[np.uint32]: ...
 def nearest(rows: Rows, centres: Floats) -> tuple[NDArray[np.uint32], NDArray[np.float64]]: ...
 def transform(rows: Rows, centres: Floats) -> NDArray[np.float64]: ...
+def refill(
+    farthest: list[tuple[int, float]], sizes: list[int], metric: str
+) -> list[tuple[int, int]]: ...
 def greedy_trials(k: int) -> int: ...
 
 @final

@@ -15,9 +15,6 @@ from clustrs._options import open_display
 from clustrs.dask._leaders import Leaders
 from clustrs.dask._parts import Part, Parts
 
-# Directions whose 1 - cosine is below this differ only by the rounding of their lengths.
-_SAME_DIRECTION = 1e-26
-
 
 class Run(NamedTuple):
     centres: NDArray[np.float64]
@@ -106,23 +103,17 @@ def _merge_reports(
 
 
 def _fill_empty(parts: Parts, centres: NDArray[np.float64], totals: _Totals) -> _Totals | None:
-    """The totals once each empty cluster has taken a row, or None if none can.
-
-    It takes the row farthest from its centre, unless that row is alone in its cluster.
-    """
+    """The totals once each empty cluster has taken a row, or None if none can."""
     farthest, sizes = parts.summarize(partial(_farthest, centres), _merge_farthest, "farthest")
     if not len(farthest.values):
         return None
     labels = engine.predict(Rows(farthest.values, metric=parts.metric), centres)
-    empty, taken = np.flatnonzero(totals.weights == 0), list[int]()
-    for row, label in enumerate(labels):
-        if sizes[label] > 1 and len(taken) < len(empty):
-            sizes[label] -= 1
-            taken.append(row)
+    candidates = list(zip(labels.tolist(), farthest.scores.tolist(), strict=True))
+    taken = engine.refill(candidates, sizes.tolist(), parts.metric)
     if not taken:
         return None
     # Subtracting a far outlier from a mean would leave noise, so the rest is added up afresh.
-    moves = dict(zip(farthest.positions[taken].tolist(), empty.tolist(), strict=False))
+    moves = {int(farthest.positions[rank]): cluster for rank, cluster in taken}
     return parts.summarize(partial(_step_moving, centres, moves), _Totals.merge, "step")
 
 
@@ -130,8 +121,6 @@ def _farthest(centres: NDArray[np.float64], part: Part) -> tuple[Leaders, NDArra
     part.block.step(centres)
     distances = np.zeros(len(part.rows.values))
     distances[part.present] = part.block.distances()
-    if part.rows.metric != "euclidean":
-        distances[distances <= _SAME_DIRECTION] = 0
     # Each cluster either takes one row or withholds one, so k rows are enough.
     k = len(centres)
     return Leaders.of(part, distances, k), np.bincount(part.block.labels(), minlength=k)
