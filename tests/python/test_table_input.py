@@ -147,3 +147,24 @@ def test_partition():
     assert_array_equal(partition.sizes, [2, 1, 0])
     assert partition.to_pandas().to_dict() == dict(zip(NAMES, [0, 1, 0], strict=True))
     assert repr(partition) == "<Partition of 3 rows into 3 groups of sizes 2, 1, 0>"
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        ("name,a,b,\nAna,1,2,\nBen,3,5,\n", "no title and no values"),
+        ("name,a,b\nAna,1,2\nBen,3,5\nTotal,4,7\n", "the last row, 'Total'"),
+        ("a;b\n1\n2\n", "the separator is ';'"),
+    ],
+)
+@pytest.mark.parametrize("read_csv", [pd.read_csv, pl.read_csv])
+def test_what_a_spreadsheet_leaves_behind_draws_a_warning(text, doubt, read_csv):
+    with pytest.warns(UserWarning, match=doubt) as caught:
+        clustrs.dist(read_csv(io.BytesIO(text.encode())))
+    assert caught[0].filename == __file__
+
+
+def test_a_file_read_with_the_wrong_separator_says_so():
+    for text in ["name\ta\tb\nAna\t1\t2\nBen\t3\t5\n", "name;a;b\nAna;1;2\nBen;3;5\n"]:
+        with pytest.warns(UserWarning, match="separator"), pytest.raises(ValueError, match="empty"):
+            clustrs.dist(pd.read_csv(io.StringIO(text)))

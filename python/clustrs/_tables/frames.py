@@ -6,7 +6,7 @@ import re
 import sys
 import traceback
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -20,6 +20,9 @@ Kind: TypeAlias = Literal["integer", "float32", "number", "text", "categorical",
 
 _NUMERIC = ("integer", "float32", "number")
 _IDENTIFIER = re.compile(r"(?i:|unnamed: 0|index|case|(.*[\W_])?id)|.*[a-z](ID|Id)")
+# What pandas and polars call a column that has no title.
+_UNTITLED = re.compile(r"|Unnamed: \d+|_duplicated_\d+")
+_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum)\W*")
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
 
 
@@ -88,8 +91,9 @@ def split(
         columns = wanted if wanted.given else columns
     if unusable := [column for column in used if frame.kinds[column] not in _NUMERIC]:
         raise _not_numeric(frame, unusable, rows, what)
-    if wanted is None and names is None and len(used) > 1:
-        _warn_of_identifier(frame, used[0], titles[used[0]])
+    if wanted is None:
+        for doubt in _doubts(frame, titles, used, rows, names is not None):
+            warnings.warn(doubt, stacklevel=_first_caller_outside())
     single = all(frame.kinds[column] == "float32" for column in used)
     if not used:
         return np.empty((len(rows), 0)), rows, columns
@@ -151,15 +155,36 @@ def _reads_as_number(cell: Any) -> bool:
     return True
 
 
-def _warn_of_identifier(frame: Frame, column: int, title: Any) -> None:
+def _doubts(
+    frame: Frame, titles: list[Any], used: list[int], rows: Names, has_names: bool
+) -> Iterator[str]:
+    """What a spreadsheet or a file reader may have left in the frame, that would pass for data."""
+    if not len(rows) or not titles:
+        return
+    if len(titles) == 1 and (separator := re.search("[;\t]", str(titles[0]))):
+        yield (
+            f"the only column is called {titles[0]!r}; if the file has several, tell its reader "
+            f"that the separator is {separator[0]!r}"
+        )
+    if not has_names and len(used) > 1 and _is_identifier(frame, used[0], title := titles[used[0]]):
+        yield (
+            f"column {title!r} looks like an identifier, but is being used as a variable; "
+            f"pass names={title!r} if it names the rows"
+        )
+    if _UNTITLED.fullmatch(str(titles[-1])) and set(frame.cells(len(titles) - 1)) == {None}:
+        yield (
+            f"the last column, {titles[-1]!r}, has no title and no values, but counts as a "
+            "variable, which enlarges distances; drop it if it comes from trailing separators"
+        )
+    if isinstance(last := rows.values[-1], str) and _TOTAL.fullmatch(last):
+        yield f"the last row, {last!r}, is being used as data; drop it if it adds up the others"
+
+
+def _is_identifier(frame: Frame, column: int, title: Any) -> bool:
     if frame.kinds[column] == "integer" and isinstance(title, str) and _IDENTIFIER.fullmatch(title):
         cells = frame.cells(column)
-        if len(set(cells)) == len(cells):
-            warnings.warn(
-                f"column {title!r} looks like an identifier, but is being used as a variable; "
-                f"pass names={title!r} if it names the rows",
-                stacklevel=_first_caller_outside(),
-            )
+        return len(set(cells)) == len(cells)
+    return False
 
 
 def _first_caller_outside() -> int:
