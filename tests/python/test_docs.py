@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import runpy
@@ -54,3 +55,21 @@ def test_the_readmes_example_recovers_the_modules(capsys):
     counts = re.findall(r"(\d+) genes, (\d+) of them", capsys.readouterr().out)
     assert len(counts) == 6
     assert all(genes == from_one for genes, from_one in counts)
+
+
+def public_items():
+    for name in ["", ".distance", ".hierarchy", ".vq", ".plot", ".sklearn", ".dask"]:
+        module = importlib.import_module(f"clustrs{name}")
+        yield module
+        for item in (getattr(module, name) for name in module.__all__):
+            if getattr(item, "__module__", "").startswith("clustrs"):
+                yield item
+                if inspect.isclass(item):
+                    members = (member for key, member in inspect.getmembers(item) if key[0] != "_")
+                    yield from (m for m in members if inspect.isroutine(m) or type(m) is property)
+
+
+def test_every_public_item_has_a_docstring():
+    items = list(public_items())
+    assert len(items) > 100
+    assert [item for item in items if not inspect.getdoc(item)] == []
