@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ClusterNode",
+    "ClusterWarning",
     "average",
     "centroid",
     "complete",
@@ -85,4 +86,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "ClusterWarning"]
+    return __all__

@@ -22,7 +22,7 @@ from clustrs._kmeans.rows import Rows
 if TYPE_CHECKING:
     ClusterError: type[Exception]
 
-__all__ = ["kmeans", "kmeans2", "vq", "whiten"]
+__all__ = ["ClusterError", "kmeans", "kmeans2", "py_vq", "vq", "whiten"]
 
 _Random: TypeAlias = np.random.Generator | np.random.RandomState
 _NOT_GIVEN: Any = object()
@@ -284,4 +284,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "ClusterError", "py_vq"]
+    return __all__

@@ -61,6 +61,8 @@ def same(name, *arguments, **options):
 @pytest.mark.parametrize("name", theirs.__all__)
 def test_every_name_exists_with_scipys_parameters(name):
     assert name in ours.__all__
+    if getattr(ours, name) is getattr(theirs, name):
+        return
     found, expected = (
         [(p.name, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()]
         for module in (ours, theirs)

@@ -16,7 +16,7 @@ def assert_same(found, expected, rtol=1e-9):
 
 
 def test_every_name_is_there():
-    assert ours.__all__ == sorted(theirs.__all__)
+    assert ours.__all__ == sorted({*theirs.__all__, "ClusterError", "py_vq"})
     assert ours.ClusterError is theirs.ClusterError
 
 
