@@ -13,7 +13,7 @@ use crate::distance::points::Points;
 use crate::distance::standardize::summarize_columns;
 use crate::distance::tile::{Pairs, TILE_ROWS, Tile};
 use crate::job::Job;
-use crate::linkage::{Method, Options};
+use crate::linkage::method::{Method, Options, pairs};
 use crate::matrix::blocks;
 use crate::{Control, Error, Matrix, Result, memory};
 
@@ -30,9 +30,8 @@ pub struct Assignment {
 /// under the linkage method. The groups do not change.
 ///
 /// Rules that depend on the order of past merges use their nearest kin: weighted and flexible use
-/// average, and median uses centroid. A weight stands for that many equal rows,
-/// variances are estimated from `table`
-/// alone, and missing cells are treated as by
+/// average, and median uses centroid. A weight stands for that many equal rows, variances are
+/// estimated from `table` alone, and missing cells are treated as by
 /// [`pairwise_complete`](crate::distance::pairwise_complete).
 ///
 /// Memory is linear. Ward and centroid on complete Euclidean data compare each new row with the
@@ -182,7 +181,7 @@ impl Rule {
             Method::Single | Method::Complete => total,
             Method::Centroid => from_mean,
             Method::Ward => 2.0 * size / (size + 1.0) * from_mean,
-            Method::Within => (total + inner) / ((size + 1.0) * size / 2.0),
+            Method::Within => (total + inner) / pairs(size + 1.0),
             _ => total / size,
         }
     }

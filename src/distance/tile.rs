@@ -137,6 +137,19 @@ impl<'a> Tile<'a> {
         &self.planes[self.span(row)]
     }
 
+    /// Sets the distances from `row` to the panel that starts at `left`, wanted or not.
+    #[inline(always)]
+    pub fn set_panel(&mut self, row: usize, left: usize, distances: &[f64; PANEL]) {
+        let start = self.place(row, left);
+        self.planes[start..start + PANEL].copy_from_slice(distances);
+    }
+
+    /// What the tile holds there.
+    #[inline(always)]
+    pub fn panel(&self, row: usize, left: usize) -> &[f64] {
+        &self.planes[self.place(row, left)..][..PANEL]
+    }
+
     #[inline(always)]
     fn origin(&self) -> (usize, usize) {
         (self.rows.start / QUAD * QUAD, self.columns.start / PANEL * PANEL)
@@ -161,9 +174,15 @@ impl<'a> Tile<'a> {
 
     #[inline(always)]
     fn span(&self, row: usize) -> Range<usize> {
-        let (columns, (top, left)) = (self.columns_of(row), self.origin());
-        let start = self.base() + (row - top) * self.stride() + columns.start - left;
+        let columns = self.columns_of(row);
+        let start = self.place(row, columns.start);
         start..start + columns.len()
+    }
+
+    #[inline(always)]
+    fn place(&self, row: usize, column: usize) -> usize {
+        let (top, left) = self.origin();
+        self.base() + (row - top) * self.stride() + column - left
     }
 
     /// Makes room for `planes` sums for each pair. This may discard those already there.

@@ -42,6 +42,8 @@ pub(super) struct Chunk<'a> {
     pub rows: &'a Rows<'a>,
     pub first_row: usize,
     pub codes: &'a Codes,
+    /// That of the first row.
+    pub first_code: usize,
     pub codebook: &'a Codebook,
     pub scale: f64,
 }
@@ -74,7 +76,12 @@ impl Scratch {
     }
 }
 
-impl Chunk<'_> {
+impl<'a> Chunk<'a> {
+    #[inline(always)]
+    pub fn code(self, row: usize) -> &'a [i32] {
+        self.codes.code(self.first_code + row)
+    }
+
     /// Brings `bounds` and their labels up to date with the codebook.
     #[inline(always)]
     pub fn assign<S: Simd>(
@@ -127,7 +134,7 @@ impl Chunk<'_> {
             let (vector, lane) = (usize::from(row) / LANES, usize::from(row) % LANES);
             let group = bounds.slots[vector][lane] as usize >> codebook.group_shift;
             scratch.wanted[group][vector] |= 1 << lane;
-            prefetch(self.codes.code(self.first_row + usize::from(row)));
+            prefetch(self.code(usize::from(row)));
         }
         scratch.best = [[i32::MAX; LANES]; VECTORS];
         scratch.runner_up = scratch.best;
@@ -159,7 +166,7 @@ impl Chunk<'_> {
                 {
                     let mut queries: [&[i32]; QUERIES] = [&[]; QUERIES];
                     for (query, &row) in queries.iter_mut().zip(tile_rows) {
-                        *query = self.codes.code(self.first_row + usize::from(row));
+                        *query = self.code(usize::from(row));
                     }
                     let squares = tile(simd, queries, panel);
                     for query in 0..QUERIES {
@@ -197,8 +204,8 @@ impl Chunk<'_> {
     }
 
     #[inline(always)]
-    fn radii<S: Simd>(self, simd: S, radii: &[f32], vector: usize) -> f32x16<S> {
-        f32x16::from_slice(simd, &radii[self.first_row + vector * LANES..][..LANES])
+    pub fn radii<S: Simd>(self, simd: S, radii: &[f32], vector: usize) -> f32x16<S> {
+        f32x16::from_slice(simd, &radii[self.first_code + vector * LANES..][..LANES])
     }
 
     #[inline(always)]
@@ -276,8 +283,8 @@ impl Chunk<'_> {
     fn settle<S: Simd>(self, simd: S, row: usize, bounds: &mut Bounds, scratch: &mut Scratch) {
         let codebook = self.codebook;
         let point = self.rows.stored(self.first_row + row, &mut scratch.buffer);
-        let code = self.codes.code(self.first_row + row);
-        let measured = (point, code, self.codes.below[self.first_row + row]);
+        let code = self.code(row);
+        let measured = (point, code, self.codes.below[self.first_code + row]);
         let upper = bounds.upper.as_flattened()[row];
         let own_group = bounds.slots.as_flattened()[row] as usize >> codebook.group_shift;
         let lowers = &mut bounds.lower[row / LANES * codebook.groups()..][..codebook.groups()];

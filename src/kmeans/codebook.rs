@@ -95,6 +95,8 @@ impl Codebook {
             group_drift: vec![0.0; k.div_ceil(group_len)],
         };
         codebook.update(quantiser, centres, job)?;
+        codebook.drift.fill(0.0);
+        codebook.group_drift.fill(0.0);
         Ok(codebook)
     }
 
@@ -114,10 +116,10 @@ impl Codebook {
                     drift[lane] = 0.0;
                     if old != new {
                         let code = &mut codes[lane * panel.len()..][..panel.len()];
-                    let radius = quantiser.encode(simd, new, code);
+                        let radius = quantiser.encode(simd, new, code);
                         set_lane(panel, lane, code);
                         (below, above[lane]) = (below.max(radius.below), radius.above);
-                        // Before the first update the way is NaN, which `min` turns into infinity.
+                        // `min` turns a NaN into infinity.
                         let way = exact::distance(simd, old, new) * quantiser.scale();
                         drift[lane] = round_up(way).min(f32::INFINITY);
                     }

@@ -2,6 +2,8 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
+use crate::Real;
+use crate::matrix::widen;
 use crate::search::screen::length;
 
 /// Squares in this range have lost nothing to overflow or underflow.
@@ -9,19 +11,20 @@ pub(super) const SAFE_SQUARES: std::ops::Range<f64> = 1e-280..1e280;
 
 /// The squared distance, summed in eight lanes.
 #[inline(always)]
-pub(super) fn squared<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
-    let ((a_vectors, a_rest), (b_vectors, b_rest)) = (a.as_chunks(), b[..a.len()].as_chunks());
+pub(super) fn squared<S: Simd, T: Real>(simd: S, a: &[T], b: &[f64]) -> f64 {
+    let ((a_vectors, a_rest), (b_vectors, b_rest)) = (a.as_chunks::<8>(), b[..a.len()].as_chunks());
     let mut sum = 0.0;
     if !a_vectors.is_empty() {
         let mut sums = f64x8::splat(simd, 0.0);
         for (a, b) in a_vectors.iter().zip(b_vectors) {
-            let offset = f64x8::load_array_ref(simd, a) - f64x8::load_array_ref(simd, b);
+            let offset =
+                f64x8::from_fn(simd, |lane| widen(a[lane])) - f64x8::load_array_ref(simd, b);
             sums += offset * offset;
         }
         sum = add_lanes(sums);
     }
-    for (a, b) in a_rest.iter().zip(b_rest) {
-        sum += (a - b) * (a - b);
+    for (&a, b) in a_rest.iter().zip(b_rest) {
+        sum += (widen(a) - b) * (widen(a) - b);
     }
     sum
 }

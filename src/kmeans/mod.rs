@@ -7,6 +7,7 @@ mod bits;
 mod block;
 mod bounds;
 mod codebook;
+mod compass;
 mod exact;
 mod fuzzy;
 mod hartigan_wong;

@@ -1,11 +1,14 @@
 //! Labels every row with its nearest centre: pass after pass, or once.
 
+use std::ops::Range;
+
 use fearless_simd::dispatch;
 
 use super::bounds::{Bounds, CHUNK, Chunk, PerRow, Scratch, VECTORS};
 use super::codebook::Codebook;
+use super::compass::Compass;
 use super::prepared::{Across, Encoder, Layout, Prepared, all_finite};
-use super::rows::Rows;
+use super::rows::{Rows, Targets};
 use super::sweep::{Sweep, every_centre};
 use super::{exact, sparse};
 use crate::Result;
@@ -57,7 +60,9 @@ impl Search {
         let job = job.sized(rows.work().saturating_mul(k + 16) / 16);
         match (layout, prepared) {
             (Layout::Along, Prepared { along: Some(codes), .. }) => {
-                self.skip(rows, quantiser, codes, &codebook, job)
+                let is_guided = self.lower.is_none() && Compass::pays(rows, centres, job)?;
+                let compass = is_guided.then(|| Compass::new(&codebook, job)).transpose()?;
+                self.skip(rows, quantiser, codes, (&codebook, compass.as_ref()), job)
             }
             (Layout::Across, Prepared { across: Some(across), .. }) => {
                 self.sweep(rows, across, &codebook, job)
@@ -94,7 +99,7 @@ impl Search {
         rows: &Rows,
         quantiser: &Quantiser,
         codes: &Codes,
-        codebook: &Codebook,
+        (codebook, compass): (&Codebook, Option<&Compass>),
         job: Job,
     ) -> Result<()> {
         let (size, lowers) = (rows_per_task(codebook, CHUNK) / CHUNK, VECTORS * codebook.groups());
@@ -121,17 +126,31 @@ impl Search {
                         rows,
                         first_row: index * CHUNK,
                         codes,
+                        first_code: index * CHUNK,
                         codebook,
                         scale: quantiser.scale(),
                     };
                     let mut bounds = Bounds { labels, slots, upper, lower };
-                    dispatch!(job.level, simd => chunk.assign(simd, &mut bounds, scratch, job))?;
+                    assign_chunk(chunk, compass, &mut bounds, scratch, job)?;
                 }
                 Ok(())
             },
         )
         .map(drop)
     }
+}
+
+fn assign_chunk(
+    chunk: Chunk,
+    compass: Option<&Compass>,
+    bounds: &mut Bounds,
+    scratch: &mut Scratch,
+    job: Job,
+) -> Result<()> {
+    if let Some(compass) = compass {
+        dispatch!(job.level, simd => compass.guide(simd, chunk, bounds));
+    }
+    dispatch!(job.level, simd => chunk.assign(simd, bounds, scratch, job))
 }
 
 /// Enough rows to be worth handing out, and a multiple of `unit`.
@@ -192,33 +211,113 @@ pub(super) fn assign_once(
         }
         return Ok(labels);
     };
-    let codebook = &Codebook::in_order(quantiser, centres, job)?;
-    let (targets, size) = (rows.targets(centres), rows_per_sweep(rows, codebook, job));
+    let k = centres.len() / rows.columns;
+    let job = job.sized(rows.work().saturating_mul(k + 16) / 8);
+    job.begin("nearest centres", rows.len);
+    let assign = if Compass::pays(rows, centres, job)? { assign_guided } else { assign_swept };
+    assign(rows, quantiser, centres, (&mut labels, distances), job)?;
+    Ok(labels)
+}
+
+/// Each row's label, and its distance unless there is no room for those.
+type Found<'a> = (&'a mut [u32], &'a mut [f64]);
+
+fn in_blocks<'a>(
+    (labels, distances): Found<'a>,
+    size: usize,
+) -> impl Iterator<Item = (Range<usize>, Found<'a>)> + Send {
     let distances = distances.chunks_mut(size).chain(std::iter::repeat_with(Default::default));
-    let tasks = blocks(rows.len, size).zip(labels.chunks_mut(size)).zip(distances);
-    let job = job.sized(rows.work().saturating_mul(codebook.k + 16) / 8);
-    let everything = every_centre(codebook);
+    blocks(labels.len(), size).zip(labels.chunks_mut(size).zip(distances))
+}
+
+fn measure(
+    rows: &Rows,
+    block: Range<usize>,
+    targets: &Targets,
+    (labels, distances): Found,
+    job: Job,
+) -> Result<()> {
+    if !distances.is_empty() {
+        rows.measure(block.start, targets, labels, distances, job);
+    }
+    job.advance(block.len())
+}
+
+/// Names the first cell of the `block` that is not finite, if one of its `radii` is not.
+#[inline(always)]
+fn ensure_finite(rows: &Rows, mut block: Range<usize>, radii: &[f32]) -> Result<()> {
+    if all_finite(radii) {
+        return Ok(());
+    }
+    block.try_for_each(|row| rows.given.table.ensure_finite(rows.position(row)))
+}
+
+/// Screens every centre for each row.
+fn assign_swept(
+    rows: &Rows,
+    quantiser: &Quantiser,
+    centres: &[f64],
+    found: Found,
+    job: Job,
+) -> Result<()> {
+    let codebook = &Codebook::in_order(quantiser, centres, job)?;
+    let (targets, everything) = (rows.targets(centres), every_centre(codebook));
     let new_state = || {
         let panel = Aligned::zeroed("a panel of rows", PANEL, quantiser.code_len())?;
-        Ok((Encoder::new(quantiser, rows), Sweep::new(rows, None, codebook)?, panel, rows.buffer()))
+        Ok((Encoder::new(quantiser, rows), Sweep::new(rows, None, codebook)?, panel))
     };
-    job.begin("nearest centres", rows.len);
-    job.for_each_with(tasks, new_state, |(encoder, sweep, panel, buffer), ((block, labels), distances)| {
+    let tasks = in_blocks(found, rows_per_sweep(rows, codebook, job));
+    job.for_each_with(tasks, new_state, |(encoder, sweep, panel), (block, (labels, distances))| {
         let panel = panel.as_chunks_mut().0;
         dispatch!(job.level, simd => {
             for (first_row, labels) in block.clone().step_by(PANEL).zip(labels.chunks_mut(PANEL)) {
                 let radii = encoder.encode(simd, first_row, panel);
-                if !all_finite(&radii[1]) {
-                    (first_row..first_row + labels.len()).try_for_each(|row| rows.given.table.ensure_finite(rows.position(row)))?;
-                }
+                ensure_finite(rows, first_row..first_row + labels.len(), &radii[1])?;
                 sweep.screen(simd, first_row, (panel, &radii), &everything, labels);
             }
             sweep.settle(simd, block.start, labels);
-            for ((row, &label), distance) in block.clone().zip(&*labels).zip(distances) {
-                *distance = rows.distance(simd, row, (&targets, label as usize), buffer);
-            }
-            job.advance(block.len())
-        })
-    })?;
-    Ok(labels)
+            Ok(())
+        })?;
+        measure(rows, block, &targets, (labels, distances), job)
+    })
+    .map(drop)
+}
+
+/// Screens only the groups of centres that a [`Compass`] leaves open.
+fn assign_guided(
+    rows: &Rows,
+    quantiser: &Quantiser,
+    centres: &[f64],
+    found: Found,
+    job: Job,
+) -> Result<()> {
+    let codebook = &Codebook::grouped(quantiser, centres, job)?;
+    let (targets, compass) = (rows.targets(centres), Compass::new(codebook, job)?);
+    let new_state = || {
+        let lower = vec![[0.0; PANEL]; VECTORS * codebook.groups()];
+        Ok((Codes::zeroed(quantiser, CHUNK)?, lower, Scratch::new(rows, codebook), rows.buffer()))
+    };
+    job.for_each_with(
+        in_blocks(found, CHUNK),
+        new_state,
+        |(codes, lower, scratch, buffer), (block, (labels, distances))| {
+            dispatch!(job.level, simd => for (index, row) in block.clone().enumerate() {
+                codes.set(simd, quantiser, index, rows.stored(row, buffer));
+            });
+            ensure_finite(rows, block.clone(), &codes.above)?;
+            let scale = quantiser.scale();
+            let chunk =
+                Chunk { rows, first_row: block.start, codes, first_code: 0, codebook, scale };
+            let (slots, upper) = (&mut Default::default(), &mut Default::default());
+            assign_chunk(
+                chunk,
+                Some(&compass),
+                &mut Bounds { labels, slots, upper, lower },
+                scratch,
+                job,
+            )?;
+            measure(rows, block, &targets, (labels, distances), job)
+        },
+    )
+    .map(drop)
 }

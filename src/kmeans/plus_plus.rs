@@ -97,7 +97,7 @@ impl<'a> PlusPlus<'a> {
                 if is_first {
                     part.closest.fill(f64::INFINITY);
                 }
-                dispatch!(job.level, simd => self.adopt(simd, part, &targets, winner));
+                self.adopt(part, &targets, winner, job);
                 Ok(())
             })?;
             picks.push(tried[winner]);
@@ -144,10 +144,9 @@ impl<'a> PlusPlus<'a> {
             });
             let brackets = job.map(&mut *parts, |part| {
                 let trials = tried.len();
-                Ok(dispatch!(job.level, simd => if trials.next_multiple_of(3) < trials.next_multiple_of(4) {
-                    self.bracket::<_, 3>(simd, part, trials, &codes, across)
-                } else {
-                    self.bracket::<_, 4>(simd, part, trials, &codes, across)
+                Ok(dispatch!(job.level, simd => match trials {
+                    5 | 6 => self.bracket::<_, 6>(simd, part, trials, &codes, across),
+                    _ => self.bracket::<_, 4>(simd, part, trials, &codes, across),
                 }))
             })?;
             let bracket = |trial: usize| {
@@ -165,14 +164,14 @@ impl<'a> PlusPlus<'a> {
         }
         let rows = &self.prepared.rows;
         let gains = job.map(&*parts, |part| {
-            let (mut buffer, mut gains) = (rows.buffer(), vec![0.0; tried.len()]);
-            dispatch!(job.level, simd => for &trial in &contenders {
-                for index in self.fetched(part, trial) {
-                    let row = part.rows.start + index;
-                    let squared = rows.squared(simd, row, (targets, trial), &mut buffer);
-                    gains[trial] += rows.weight(row) * (part.closest[index] - squared).max(0.0);
+            let mut gains = vec![0.0; tried.len()];
+            for &trial in &contenders {
+                let squares = self.squares(part, targets, trial, job);
+                for (index, squared) in squares {
+                    let weight = rows.weight(part.rows.start + index);
+                    gains[trial] += weight * (part.closest[index] - squared).max(0.0);
                 }
-            });
+            }
             Ok(gains)
         })?;
         let gain = |trial: usize| gains.iter().map(|part| part[trial]).sum::<f64>();
@@ -229,22 +228,18 @@ impl<'a> PlusPlus<'a> {
     }
 
     /// Makes a centre of the winning trial.
-    #[inline(always)]
-    fn adopt<S: Simd>(&self, simd: S, part: &mut Part, targets: &Targets, winner: usize) {
+    fn adopt(&self, part: &mut Part, targets: &Targets, winner: usize, job: Job) {
         let rows = &self.prepared.rows;
         let scale =
             self.prepared.quantiser.as_ref().map_or(0.0, |quantiser| quantiser.scale() / rows.zoom);
-        let (mut buffer, mut is_touched) = (rows.buffer(), false);
-        for index in self.fetched(part, winner) {
-            let squared =
-                rows.squared(simd, part.rows.start + index, (targets, winner), &mut buffer);
+        let squares = self.squares(part, targets, winner, job);
+        for &(index, squared) in &squares {
             let closest = if squared < part.closest[index] { squared } else { part.closest[index] };
             (part.closest[index], part.screened[index]) =
                 (closest, (closest * scale * scale) as f32);
-            is_touched = true;
         }
-        if is_touched {
-            self.add_up(simd, part);
+        if !squares.is_empty() {
+            dispatch!(job.level, simd => self.add_up(simd, part));
         }
     }
 
@@ -265,28 +260,29 @@ impl<'a> PlusPlus<'a> {
             .fold(exact::add_lanes(sums), |sum, (closest, row)| sum + closest * rows.weight(row));
     }
 
-    /// The indices of a part's rows within a trial's reach. The rows start to load meanwhile.
-    #[inline(always)]
-    fn fetched(&self, part: &Part, trial: usize) -> impl Iterator<Item = usize> + use<'_, 'a> {
+    /// The index of each of a part's rows within a trial's reach, with its squared distance.
+    fn squares(&self, part: &Part, targets: &Targets, trial: usize, job: Job) -> Vec<(usize, f64)> {
         let (rows, first_row, sets) =
             (&self.prepared.rows, part.rows.start, part.screened.len() / PANEL);
-        let mut indices = Vec::with_capacity(64);
-        for (at, sets) in
-            part.within_reach[trial * sets..][..sets].as_chunks::<4>().0.iter().enumerate()
-        {
-            indices.extend(ones(word(sets)).map(|bit| 64 * at + bit));
-        }
-        indices.truncate(indices.partition_point(|&index| index < part.rows.len()));
-        let ahead = rows.prefetch_distance();
-        indices.iter().take(ahead).for_each(|index| rows.prefetch(first_row + index));
-        (0..indices.len()).map(
-            #[inline(always)]
-            move |at| {
-                if let Some(later) = indices.get(at + ahead) {
-                    rows.prefetch(first_row + later);
-                }
-                indices[at]
-            },
-        )
+        dispatch!(job.level, simd => {
+            let words = part.within_reach[trial * sets..][..sets].as_chunks::<4>().0;
+            let count: u32 = words.iter().map(|sets| word(sets).count_ones()).sum();
+            let mut squares = Vec::with_capacity(count as usize);
+            for (at, sets) in words.iter().enumerate() {
+                ones(word(sets)).for_each(|bit| squares.push((64 * at + bit, 0.0)));
+            }
+            squares.truncate(squares.partition_point(|pair| pair.0 < part.rows.len()));
+            // Short rows are quick enough for the processor to look ahead by itself.
+            let batch = if rows.columns < 8 { usize::MAX } else { rows.prefetch_distance() };
+            let mut rest = &mut squares[..];
+            while !rest.is_empty() {
+                let (now, later) = rest.split_at_mut(batch.min(rest.len()));
+                later.iter().take(batch).for_each(|pair| rows.prefetch(first_row + pair.0));
+                let pairs = now.iter_mut().map(|(index, square)| (square, first_row + *index, trial));
+                rows.for_each_squared(simd, pairs, targets, |square, found| *square = found);
+                rest = later;
+            }
+            squares
+        })
     }
 }

@@ -307,6 +307,16 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// A [`squared`](Self::squared) distance in the caller's terms, or NaN if it is out of range.
+    #[inline(always)]
+    fn root(&self, squared: f64) -> f64 {
+        match self.normalisers.is_empty() {
+            false => 0.5 * squared,
+            true if exact::SAFE_SQUARES.contains(&squared) => squared.sqrt() * self.zoom.recip(),
+            true => f64::NAN,
+        }
+    }
+
     /// The distance from a row to a centre in the caller's terms: Euclidean, or 1 - cosine.
     #[inline(always)]
     pub fn distance<S: Simd>(
@@ -316,12 +326,9 @@ impl<'a> Rows<'a> {
         (targets, centre): (&Targets, usize),
         buffer: &mut [f64],
     ) -> f64 {
-        let squared = self.squared(simd, row, (targets, centre), buffer);
-        if !self.normalisers.is_empty() {
-            return 0.5 * squared;
-        }
-        if exact::SAFE_SQUARES.contains(&squared) {
-            return squared.sqrt() / self.zoom;
+        let distance = self.root(self.squared(simd, row, (targets, centre), buffer));
+        if !distance.is_nan() {
+            return distance;
         }
         let (cells, point) = (self.stored(row, buffer), targets.point(centre));
         match self.indices(row) {
@@ -330,16 +337,62 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// Calls `visit(item, squared)` for each `(item, row, centre)`, with the row's
+    /// [`squared`](Self::squared) distance to that centre.
+    #[inline(always)]
+    pub fn for_each_squared<S: Simd, Item>(
+        &self,
+        simd: S,
+        pairs: impl Iterator<Item = (Item, usize, usize)>,
+        targets: &Targets,
+        mut visit: impl FnMut(Item, f64),
+    ) {
+        let is_plain = self.present.is_none() && self.normalisers.is_empty() && self.zoom == 1.0;
+        if let (Table::Dense(table), true) = (self.given.table, is_plain) {
+            // Asking all of that for each row would take longer than measuring a short one.
+            return with_slice!(table.values(), cells => for (item, row, centre) in pairs {
+                let point = &cells[row * self.columns..][..self.columns];
+                visit(item, exact::squared(simd, point, targets.point(centre)));
+            });
+        }
+        let mut buffer = self.buffer();
+        for (item, row, centre) in pairs {
+            visit(item, self.squared(simd, row, (targets, centre), &mut buffer));
+        }
+    }
+
+    /// The [`distance`](Self::distance) to its own centre of each row from `first` on.
+    pub fn measure(
+        &self,
+        first: usize,
+        targets: &Targets,
+        labels: &[u32],
+        distances: &mut [f64],
+        job: Job,
+    ) {
+        let pairs = distances.iter_mut().zip(first..).zip(labels);
+        let pairs = pairs.map(|((distance, row), &label)| (distance, row, label as usize));
+        dispatch!(job.level, simd => {
+            self.for_each_squared(simd, pairs, targets, |distance, squared| *distance = squared);
+        });
+        dispatch!(job.level, simd => {
+            distances.iter_mut().for_each(|distance| *distance = self.root(*distance));
+            if first_undefined(distances).is_some() {
+                let (mut buffer, rows) = (self.buffer(), (first..).zip(labels).zip(distances));
+                for ((row, &label), distance) in rows.filter(|(_, distance)| distance.is_nan()) {
+                    *distance = self.distance(simd, row, (targets, label as usize), &mut buffer);
+                }
+            }
+        });
+    }
+
     /// Each row's [`distance`](Self::distance) to its own centre.
     pub fn distances(&self, centres: &[f64], labels: &[u32], job: Job) -> Result<Vec<f64>> {
         let (targets, mut distances) =
             (self.targets(centres), zeroed("the distances", self.len, 1)?);
         let tasks = self.blocks().zip(distances.chunks_mut(self.block_len()));
         job.sized(self.work()).for_each(tasks, |(block, distances)| {
-            let mut buffer = self.buffer();
-            dispatch!(job.level, simd => for (row, distance) in block.zip(distances) {
-                *distance = self.distance(simd, row, (&targets, labels[row] as usize), &mut buffer);
-            });
+            self.measure(block.start, &targets, &labels[block], distances, job);
             Ok(())
         })?;
         Ok(distances)
@@ -349,19 +402,9 @@ impl<'a> Rows<'a> {
     pub fn cost(&self, centres: &[f64], labels: &[u32], job: Job) -> Result<f64> {
         let targets = self.targets(centres);
         let costs = job.sized(self.work()).map(self.blocks(), |block| {
-            let (mut buffer, mut cost) = (self.buffer(), 0.0);
-            if !self.is_sparse() && self.columns < 16 {
-                // Fetching so short a row by itself would take longer than measuring it.
-                let points = self.run(block.clone(), &mut buffer).chunks_exact(self.columns);
-                dispatch!(job.level, simd => for (row, point) in block.zip(points) {
-                    let centre = targets.point(labels[row] as usize);
-                    cost += self.weight(row) * exact::zoomed_squared(simd, point, centre, self.zoom);
-                });
-                return Ok(cost);
-            }
-            dispatch!(job.level, simd => for row in block {
-                let centre = (&targets, labels[row] as usize);
-                cost += self.weight(row) * self.squared(simd, row, centre, &mut buffer);
+            let (pairs, mut cost) = (block.map(|row| (row, row, labels[row] as usize)), 0.0);
+            dispatch!(job.level, simd => {
+                self.for_each_squared(simd, pairs, &targets, |row, squared| cost += self.weight(row) * squared);
             });
             Ok(cost)
         })?;

@@ -78,7 +78,8 @@ impl PyMetric {
 pub(super) fn distance_work(first: Matrix, second: Matrix, metric: &Metric) -> usize {
     let columns = first.columns() + 8;
     let per_pair = match metric.split_weights().0 {
-        Metric::Kendall | Metric::Mahalanobis { .. } => columns.saturating_mul(columns),
+        Metric::Mahalanobis { .. } => columns.saturating_mul(columns),
+        Metric::Kendall | Metric::Spearman => 16 * columns,
         Metric::Minkowski { .. } | Metric::Power { .. } | Metric::JensenShannon => 8 * columns,
         _ => columns,
     };

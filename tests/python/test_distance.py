@@ -98,13 +98,21 @@ def test_jensenshannon_of_close_rows():
     assert_allclose(pdist(close, "jensenshannon"), e * np.sqrt(2), rtol=1e-12)
 
 
-@pytest.mark.parametrize("columns", [2, 9, 12, 70, 1100])
+@pytest.mark.parametrize("columns", [2, 9, 12, 70, 256, 257, 512, 1100])
 @pytest.mark.parametrize("kind", ["noise", "integers"])
 def test_rank_correlations(kind, columns, simd_level):
     X = make(kind, 11, columns)
     for metric, test in [("spearman", stats.spearmanr), ("kendall", stats.kendalltau)]:
         expected = scipy_distance.pdist(X, lambda u, v, test=test: 1 - test(u, v).statistic)
         assert_close(pdist(X, metric), expected)
+
+
+def test_kendall_counts_past_32_bits():
+    X = make("noise", 3, 100_000)
+    X[1] = X[1].round() - X[0].round(1)
+    expected = scipy_distance.pdist(X, lambda u, v: 1 - stats.kendalltau(u, v).statistic)
+    assert_close(pdist(X, "kendall"), expected)
+    assert pdist([X[0], -X[0]], "kendall") == 2
 
 
 def test_power_and_aliases():

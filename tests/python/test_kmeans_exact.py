@@ -206,3 +206,22 @@ def test_the_bits_depend_on_neither_threads_nor_instructions(shape):
         with clustrs.options(threads=threads):
             outcomes.append(everything(table, weights))
     assert outcomes[0] == outcomes[1] == outcomes[2]
+
+
+@pytest.mark.parametrize("kind", ["noise", "grid", "outliers", "heavy tails"])
+@pytest.mark.parametrize(("d", "k"), [(49, 67), (130, 90)])
+def test_well_parted_groups_of_centres_are_skipped_safely(kind, d, k, simd_level):
+    rng = np.random.default_rng(d)
+    n = 33 * k
+    homes = rng.integers(-200, 200, size=(20, d))
+    table = make(kind, n, d, rng) + homes[rng.integers(20, size=n)]
+    # Rows midway between two homes, for which the guess is as often wrong as right.
+    table[::37] = homes[rng.integers(20, size=(2, len(table[::37])))].mean(axis=0)
+    assert_steps_are_plain(table, k, rng, steps=3)
+    centres = table[rng.choice(n, k)]
+    labels, distances = engine.nearest(Rows(table), centres)
+    np.testing.assert_array_equal(labels, plain_labels(table, centres))
+    np.testing.assert_allclose(distances, cdist(table, centres).min(axis=1), rtol=1e-14)
+    table[n - 2, 5] = np.nan
+    with pytest.raises(ValueError, match=f"row {n - 2}, column 5"):
+        engine.predict(Rows(table), centres)

@@ -58,7 +58,7 @@ impl Kernel for Angle {
     }
 
     fn preparation_cost(&self) -> usize {
-        self.columns.count * if self.origin == Origin::MeanRank { 40 } else { 4 }
+        self.columns.count * if self.origin == Origin::MeanRank { 100 } else { 4 }
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
@@ -123,13 +123,28 @@ fn pairwise_sum<T: Real>(cells: &[T]) -> f64 {
 }
 
 /// Replaces each cell, none of them NaN, by its rank from 1. Ties get their mean rank.
-pub(crate) fn rank(cells: &mut [f64]) {
-    let mut sorted: Vec<(f64, usize)> = cells.iter().copied().zip(0..).collect();
-    sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+fn rank(cells: &mut [f64]) {
+    for_each_run(&cells.to_vec(), |below, ties| {
+        let mean_rank = below as f64 + (ties.len() + 1) as f64 / 2.0;
+        ties.iter().for_each(|&(_, column)| cells[column as usize] = mean_rank);
+    });
+}
+
+/// Visits each run of equal cells in ascending order, NaN aside, with the number of cells below it.
+/// The second of each pair is a column.
+pub(crate) fn for_each_run(cells: &[f64], mut visit: impl FnMut(usize, &[(i64, u32)])) {
+    // Integers sort in half the time. Adding zero makes both zeros one.
+    let key = |cell: f64| {
+        let bits = (cell + 0.0).to_bits() as i64;
+        bits ^ ((bits >> 63) & i64::MAX)
+    };
+    let mut sorted = Vec::with_capacity(cells.len());
+    let present = cells.iter().zip(0..).filter(|(cell, _)| !cell.is_nan());
+    sorted.extend(present.map(|(&cell, column)| (key(cell), column)));
+    sorted.sort_unstable_by_key(|pair| pair.0);
     let mut below = 0;
     for ties in sorted.chunk_by(|a, b| a.0 == b.0) {
-        let mean_rank = below as f64 + (ties.len() + 1) as f64 / 2.0;
-        ties.iter().for_each(|&(_, column)| cells[column] = mean_rank);
+        visit(below, ties);
         below += ties.len();
     }
 }

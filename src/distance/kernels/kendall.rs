@@ -6,18 +6,19 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::binary::add_set_bits;
 use super::elementary::count;
-use super::{Kernel, largest_magnitude, rank, term};
+use super::inversions::Inversions;
+use super::{Kernel, largest_magnitude, term};
 use crate::distance::condensed::pair_count;
 use crate::distance::tile::{Lanes, Term, Tile};
 
-/// Signs take d² / 8 bytes a row, which beyond this width dwarfs the table.
-pub(crate) const MOST_COLUMNS_FOR_SIGNS: usize = 1024;
+/// For wider rows, counting inversions is quicker.
+const MOST_COLUMNS_FOR_SIGNS: usize = 256;
 
 pub(crate) fn kernel(columns: usize) -> Arc<dyn Kernel> {
     if columns <= MOST_COLUMNS_FOR_SIGNS {
         Arc::new(Signs { columns })
     } else {
-        Arc::new(Orders { columns })
+        Arc::new(Inversions { columns, allows_gaps: false })
     }
 }
 
@@ -81,110 +82,5 @@ impl Kernel for Signs {
         tile.finish(|[concordant, discordant], u, v| {
             distance(count(concordant) - count(discordant), u, v)
         });
-    }
-}
-
-/// Each row's ranks and the order that sorts it: O(d log d) a pair.
-struct Orders {
-    columns: usize,
-}
-
-impl Kernel for Orders {
-    fn features(&self) -> usize {
-        2 * self.columns
-    }
-
-    fn cost(&self) -> usize {
-        200 * self.columns
-    }
-
-    fn preparation_cost(&self) -> usize {
-        self.cost()
-    }
-
-    fn prepare(&self, cells: &mut [f64], features: &mut [f64], _: Level) -> f64 {
-        features.fill(0.0);
-        if largest_magnitude(cells).is_nan() {
-            return f64::NAN;
-        }
-        rank(cells);
-        let (ranks, order) = features.split_at_mut(self.columns);
-        // The floor of a mean rank lies inside its run of ties, so it keeps the runs apart.
-        ranks.iter_mut().zip(&*cells).for_each(|(rank, cell)| *rank = cell.floor() - 1.0);
-        order.iter_mut().zip(0..).for_each(|(to, column)| *to = f64::from(column));
-        order.sort_unstable_by_key(|&column| ranks[column as usize] as usize);
-        let ties = order.chunk_by(|&a, &b| ranks[a as usize] == ranks[b as usize]);
-        norm(pair_count(self.columns) - ties.map(|run| pair_count(run.len())).sum::<usize>())
-    }
-
-    fn fill(&self, tile: &mut Tile) {
-        let (first, second, left) = (tile.first, tile.second, tile.columns.start);
-        let integers =
-            |features: &mut dyn Iterator<Item = f64>| features.map(|value| value as u32).collect();
-        let ranks: Vec<Vec<u32>> = tile
-            .columns
-            .clone()
-            .map(|column| integers(&mut second.features_of(column).take(self.columns)))
-            .collect();
-        let (mut loaded, mut u) = (None, Vec::new());
-        let mut seen = RankCounts::default();
-        tile.repair(
-            |_, _, _| true,
-            |row, column| {
-                if loaded.replace(row) != Some(row) {
-                    u = integers(&mut first.features_of(row));
-                }
-                let ((u_ranks, order), v_ranks) = (u.split_at(self.columns), &ranks[column - left]);
-                seen.clear(self.columns);
-                let mut balance = 0;
-                for ties in order.chunk_by(|&a, &b| u_ranks[a as usize] == u_ranks[b as usize]) {
-                    let v = ties.iter().map(|&column| v_ranks[column as usize] as usize);
-                    balance += v.clone().map(|rank| seen.below_less_above(rank)).sum::<i64>();
-                    v.for_each(|rank| seen.insert(rank));
-                }
-                distance(balance as f64, first.norms[row], second.norms[column])
-            },
-        );
-    }
-}
-
-/// A multiset of ranks, as a tree of sixteen-way prefix sums: no step depends on a branch.
-#[derive(Default)]
-pub(crate) struct RankCounts {
-    /// For each node and child, the items under earlier children less those under later ones.
-    levels: Vec<Vec<[i32; 16]>>,
-}
-
-impl RankCounts {
-    pub fn clear(&mut self, ranks: usize) {
-        let depth = ranks.ilog2() as usize / 4 + 1;
-        self.levels.resize(depth, Vec::new());
-        for (level, nodes) in self.levels.iter_mut().enumerate() {
-            nodes.clear();
-            nodes.resize((ranks >> (4 * level + 4)) + 1, [0; 16]);
-        }
-    }
-
-    pub fn insert(&mut self, mut rank: usize) {
-        const STEP: [i32; 31] = {
-            let (mut step, mut child) = ([0; 31], 0);
-            while child < 31 {
-                step[child] = (child as i32 - 15).signum();
-                child += 1;
-            }
-            step
-        };
-        for nodes in &mut self.levels {
-            nodes[rank / 16]
-                .iter_mut()
-                .zip(&STEP[15 - rank % 16..][..16])
-                .for_each(|(sum, step)| *sum += step);
-            rank /= 16;
-        }
-    }
-
-    pub fn below_less_above(&self, rank: usize) -> i64 {
-        let ranks = self.levels.iter().zip((0..).map(|level| rank >> (4 * level)));
-        ranks.map(|(nodes, rank)| i64::from(nodes[rank / 16][rank % 16])).sum()
     }
 }

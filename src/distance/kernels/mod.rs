@@ -3,6 +3,7 @@
 pub(crate) mod angle;
 pub(super) mod binary;
 pub(super) mod elementary;
+pub(super) mod inversions;
 pub(super) mod kendall;
 pub(crate) mod norm;
 pub(super) mod ratio;
@@ -12,7 +13,6 @@ use std::sync::Arc;
 
 use fearless_simd::{Level, dispatch, f64x8, prelude::*};
 
-pub(crate) use self::angle::rank;
 pub(crate) use self::elementary::unit_scale;
 use super::Metric;
 use super::tile::{Lanes, Term, Tile};

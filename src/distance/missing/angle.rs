@@ -8,7 +8,7 @@ use std::sync::RwLock;
 
 use fearless_simd::{Level, dispatch, f64x8, prelude::*, u64x8};
 
-use super::{Line, Shared, is_flat, lanes, store};
+use super::{Line, Shared, is_flat, lanes};
 use crate::distance::Metric;
 use crate::distance::kernels::angle::Product;
 use crate::distance::kernels::{Kernel, largest_magnitude, unit_scale};
@@ -63,15 +63,6 @@ fn set_bits(word: usize, mut bits: u64) -> impl Iterator<Item = usize> {
         bits &= bits - 1;
         column
     })
-}
-
-/// Copies at most a panel. A whole one, the usual case, takes no call.
-#[inline(always)]
-fn copy_part(from: &[f64], to: &mut [f64]) {
-    match (<&Line>::try_from(from), <&mut Line>::try_from(&mut *to)) {
-        (Ok(from), Ok(to)) => *to = *from,
-        _ => from.iter().zip(to).for_each(|(from, to)| *to = *from),
-    }
 }
 
 impl Angle {
@@ -173,14 +164,14 @@ impl Angle {
         squares.store_slice(&mut out.squares);
     }
 
-    /// The tile's distances, row by row, from its sums of products.
+    /// Turns the tile's sums of products into distances.
     #[inline(always)]
-    fn distances<S: Simd>(&self, simd: S, tile: &Tile) -> Vec<f64> {
-        let (first, second, rows, columns) = (tile.first, tile.second, &tile.rows, &tile.columns);
+    fn distances<S: Simd>(&self, simd: S, tile: &mut Tile) {
+        let (first, second) = (tile.first, tile.second);
+        let (rows, columns) = (tile.rows.clone(), tile.columns.clone());
         let (top, left) = (rows.start / PANEL * PANEL, columns.start / PANEL * PANEL);
         let (down, across) =
             (self.gaps(first, top..rows.end), self.gaps(second, left..columns.end));
-        let mut distances = vec![0.0; rows.len() * columns.len()];
         let (mut of_rows, mut of_columns) =
             ([Totals::default(); PANEL], [Totals::default(); PANEL]);
         for (i, top) in (top..rows.end).step_by(PANEL).enumerate() {
@@ -202,27 +193,17 @@ impl Angle {
                 );
                 let v_whole = second.panel(left)[self.roots.len() + 2];
                 for row in top.max(rows.start)..rows.end.min(top + PANEL) {
-                    let (own, wanted) = (row % PANEL, tile.columns_of(row));
-                    let span = wanted.start.max(left)..wanted.end.min(left + PANEL);
-                    if span.is_empty() {
-                        continue;
-                    }
-                    let products = &tile.distances(row)[span.start - wanted.start..][..span.len()];
-                    let out = &mut distances
-                        [(row - rows.start) * columns.len() + span.start - columns.start..];
+                    let own = row % PANEL;
                     let u = [
                         lanes(|lane| of_rows[lane].sum[own]),
                         lanes(|lane| of_rows[lane].squares[own]),
                     ];
-                    let (mut line, used) = ([0.0; PANEL], span.start - left..span.end - left);
-                    copy_part(products, &mut line[used.clone()]);
-                    let line =
-                        self.finish(simd, &line, u, &of_columns[own], first.norms[row], &v_whole);
-                    copy_part(&line[used], &mut out[..span.len()]);
+                    let (products, v) = (tile.panel(row, left), &of_columns[own]);
+                    let line = self.finish(simd, products, u, v, first.norms[row], &v_whole);
+                    tile.set_panel(row, left, &line);
                 }
             }
         }
-        distances
     }
 
     /// One row's distances to a panel, or NaN where too many digits cancel.
@@ -230,13 +211,13 @@ impl Angle {
     fn finish<S: Simd>(
         &self,
         simd: S,
-        products: &Line,
+        products: &[f64],
         [u_sum, u_squares]: [Line; 2],
         v: &Totals,
         u_whole: f64,
         v_whole: &Line,
     ) -> Line {
-        let load = |line: &Line| f64x8::from_slice(simd, line);
+        let load = |line: &[f64]| f64x8::from_slice(simd, line);
         let (u_sum, v_sum, weight) = (load(&u_sum), load(&v.sum), load(&v.weight));
         let share = f64x8::splat(simd, if self.centres { 1.0 } else { 0.0 }) / weight;
         let u = load(&u_squares) - u_sum * u_sum * share;
@@ -266,8 +247,7 @@ impl Kernel for Angle {
 
     fn fill(&self, tile: &mut Tile) {
         tile.sum(Product, self.roots.len());
-        let distances = dispatch!(tile.level, simd => self.distances(simd, tile));
-        store(tile, &distances);
+        dispatch!(tile.level, simd => self.distances(simd, tile));
         let given = self.given.read().expect("held only to push");
         self.shared.repair(tile, |points, row| {
             given[points.panel(row)[self.features() - 1][row % PANEL] as usize].iter().copied()

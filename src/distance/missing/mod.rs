@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub(crate) use self::angle::sum_of;
 use super::Metric;
 use super::condensed::Condensed;
+use super::kernels::inversions::Inversions;
 use super::kernels::{self, Extent, Kernel};
 use super::pairwise::condensed;
 use super::points::{PANEL, Points};
@@ -24,7 +25,7 @@ use crate::{Control, Error, Matrix, Result, Values};
 /// Each pair is compared on the columns that both rows have, as R does. Sums over columns
 /// (Euclidean, cityblock, Minkowski, Canberra, ...) are scaled up by all columns over shared
 /// columns. Correlations centre and rank each pair on its shared columns. A table with no missing
-/// cell gives just what `pdist` gives. Takes O(n² d) time, or O(n² d log d) for Kendall's tau.
+/// cell gives just what `pdist` gives. Takes O(n² d) time, or O(n² d log² d) for Kendall's tau.
 ///
 /// ```
 /// use clustrs::distance::{Metric, pairwise_complete};
@@ -118,13 +119,9 @@ fn fit(metric: &Metric, tables: &[Matrix], gaps: bool, job: Job) -> Result<Arc<d
     let shared = Shared::new(plain, weights, columns);
     Ok(match plain {
         Metric::Cosine | Metric::Correlation => Arc::new(angle::Angle::new(shared)),
-        Metric::Spearman => Arc::new(ranks::Ranks { columns, kendall: false }),
-        Metric::Kendall => {
-            match signs::Signs::new(tables.iter().map(|table| table.rows()).sum(), columns) {
-                Some(signs) => Arc::new(signs),
-                None => Arc::new(ranks::Ranks { columns, kendall: true }),
-            }
-        }
+        Metric::Spearman => Arc::new(ranks::Ranks { columns }),
+        Metric::Kendall if columns <= signs::MOST_COLUMNS => Arc::new(signs::Signs::new(columns)),
+        Metric::Kendall => Arc::new(Inversions { columns, allows_gaps: true }),
         _ => Arc::new(sums::Sums::new(
             shared,
             divisors,
@@ -296,10 +293,4 @@ type Line = [f64; PANEL];
 #[inline(always)]
 fn lanes(value: impl Fn(usize) -> f64) -> Line {
     [value(0), value(1), value(2), value(3), value(4), value(5), value(6), value(7)]
-}
-
-/// Sets the tile's distances to `distances`, which cover its whole rectangle, row by row.
-fn store(tile: &mut Tile, distances: &[f64]) {
-    let (top, left, width) = (tile.rows.start, tile.columns.start, tile.columns.len());
-    tile.repair(|_, _, _| true, |row, column| distances[(row - top) * width + column - left]);
 }

@@ -1,4 +1,4 @@
-//! Spearman's and Kendall's correlations, with each pair ranked afresh on the columns both have.
+//! Spearman's correlation, with each pair ranked afresh on the columns both have.
 //!
 //! Each row is sorted once. Its ranks beside another row then follow from counting that row's
 //! present cells along the sorted order.
@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
-use super::{Line, is_flat, lanes, store};
+use super::{Line, is_flat, lanes};
 use crate::distance::kernels::Kernel;
-use crate::distance::kernels::kendall::{RankCounts, distance};
+use crate::distance::kernels::angle::for_each_run;
+use crate::distance::kernels::kendall::distance;
 use crate::distance::points::{PANEL, Points};
 use crate::distance::tile::Tile;
 
@@ -18,7 +19,6 @@ use crate::distance::tile::Tile;
 /// The norm is the number of present cells.
 pub(super) struct Ranks {
     pub columns: usize,
-    pub kendall: bool,
 }
 
 /// One row's features as integers.
@@ -82,15 +82,14 @@ impl Ranks {
         rows.map(decode).collect()
     }
 
-    /// The tile's distances, row by row, a panel by a panel at a time.
+    /// Sets the tile's distances, a panel by a panel at a time.
     #[inline(always)]
-    fn spearman(&self, tile: &Tile) -> Vec<f64> {
-        let (rows, columns) = (&tile.rows, &tile.columns);
+    fn spearman(&self, tile: &mut Tile) {
+        let (rows, columns) = (tile.rows.clone(), tile.columns.clone());
         let (top, left) = (rows.start / PANEL * PANEL, columns.start / PANEL * PANEL);
         let down = self.sorted(tile.first, top..rows.end);
         let across = self.sorted(tile.second, left..columns.end);
         let (mut u, mut v) = (PanelRanks::new(self.columns), PanelRanks::new(self.columns));
-        let mut distances = vec![0.0; rows.len() * columns.len()];
         for (left, across) in (left..).step_by(PANEL).zip(across.chunks(PANEL)) {
             for (top, down) in (top..).step_by(PANEL).zip(down.chunks(PANEL)) {
                 if tile.columns_of(top).start >= left + PANEL {
@@ -110,42 +109,10 @@ impl Ranks {
                             (u.squares[own][lane] - mean_part, v.squares[lane][own] - mean_part);
                         distance(products[lane] - mean_part, spreads.0, spreads.1)
                     });
-                    for column in left.max(columns.start)..left + across.len() {
-                        let place = (row - rows.start) * columns.len() + column - columns.start;
-                        distances[place] = line[column % PANEL];
-                    }
+                    tile.set_panel(row, left, &line);
                 }
             }
         }
-        distances
-    }
-
-    fn fill_kendall(&self, tile: &mut Tile) {
-        let (top, left) = (tile.rows.start, tile.columns.start);
-        let down = self.sorted(tile.first, tile.rows.clone());
-        let across = self.sorted(tile.second, tile.columns.clone());
-        let (mut seen, mut equal) = (RankCounts::default(), vec![0; self.columns]);
-        let pair = |row: usize, column: usize| {
-            let (u, v) = (&down[row - top], &across[column - left]);
-            seen.clear(self.columns);
-            equal.fill(0);
-            let (mut balance, mut count, mut untied_u, mut untied_v) = (0, 0i64, 0, 0);
-            for ties in u.order.chunk_by(|&a, &b| u.runs[a as usize] == u.runs[b as usize]) {
-                let runs = ties.iter().map(|&column| v.runs[column as usize]);
-                let ranks = runs.filter(|[low, high]| low < high).map(|[low, _]| low as usize);
-                balance += ranks.clone().map(|rank| seen.below_less_above(rank)).sum::<i64>();
-                let below = count;
-                for rank in ranks {
-                    seen.insert(rank);
-                    untied_u += below;
-                    untied_v += count - equal[rank];
-                    equal[rank] += 1;
-                    count += 1;
-                }
-            }
-            distance(balance as f64, untied_u as f64, untied_v as f64)
-        };
-        tile.repair(|_, _, _| true, pair);
     }
 }
 
@@ -155,35 +122,29 @@ impl Kernel for Ranks {
     }
 
     fn cost(&self) -> usize {
-        self.columns * if self.kendall { 200 } else { 20 }
+        20 * self.columns
     }
 
     fn preparation_cost(&self) -> usize {
-        60 * self.columns
+        120 * self.columns
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], _: Level) -> f64 {
         features.fill(0.0);
-        let mut order: Vec<usize> = (0..cells.len()).filter(|&k| !cells[k].is_nan()).collect();
-        order.sort_unstable_by(|&a, &b| cells[a].total_cmp(&cells[b]));
-        let mut low = 0;
-        for ties in order.chunk_by(|&a, &b| cells[a] == cells[b]) {
-            for (place, &column) in (low..).zip(ties) {
+        let mut present = 0;
+        for_each_run(cells, |low, ties| {
+            present = low + ties.len();
+            for (place, column) in (low..).zip(ties.iter().map(|pair| pair.1 as usize)) {
                 features[column] = 1.0;
                 features[self.columns + place] = column as f64;
                 features[2 * self.columns + column] = low as f64;
-                features[3 * self.columns + column] = (low + ties.len()) as f64;
+                features[3 * self.columns + column] = present as f64;
             }
-            low += ties.len();
-        }
-        if is_flat(cells, true) { f64::NAN } else { order.len() as f64 }
+        });
+        if is_flat(cells, true) { f64::NAN } else { present as f64 }
     }
 
     fn fill(&self, tile: &mut Tile) {
-        if self.kendall {
-            return self.fill_kendall(tile);
-        }
-        let distances = dispatch!(tile.level, _ => self.spearman(tile));
-        store(tile, &distances);
+        dispatch!(tile.level, _ => self.spearman(tile));
     }
 }

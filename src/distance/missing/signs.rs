@@ -7,12 +7,12 @@ use fearless_simd::{Level, prelude::*};
 use super::is_flat;
 use crate::distance::kernels::binary::add_set_bits;
 use crate::distance::kernels::elementary::count;
-use crate::distance::kernels::kendall::{self, MOST_COLUMNS_FOR_SIGNS, distance};
+use crate::distance::kernels::kendall::{self, distance};
 use crate::distance::kernels::{Kernel, term};
 use crate::distance::tile::{Lanes, Term, Tile};
 
-/// Beyond this, sorted rows serve instead. They give the same bits, more slowly.
-const MOST_BYTES: usize = 1 << 30;
+/// For wider rows, counting inversions is quicker.
+pub(super) const MOST_COLUMNS: usize = 128;
 
 /// The bits say whether the pair's cells differ, whether they rise, and whether both are present.
 pub(super) struct Signs {
@@ -32,10 +32,8 @@ term!(Agreement<3, 4>, |[untied, discordant, untied_u, untied_v], [u_differ, u_r
 });
 
 impl Signs {
-    pub fn new(rows: usize, columns: usize) -> Option<Self> {
-        let signs = Self { complete: kendall::kernel(columns) };
-        let fits = rows.saturating_mul(signs.features() * size_of::<f64>()) <= MOST_BYTES;
-        (columns <= MOST_COLUMNS_FOR_SIGNS && fits).then_some(signs)
+    pub fn new(columns: usize) -> Self {
+        Self { complete: kendall::kernel(columns) }
     }
 
     fn pack(&self, cells: &mut [f64], level: Level) -> Vec<[u64; 2]> {
