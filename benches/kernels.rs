@@ -1,6 +1,7 @@
-//! The distance kernels and the linkage engines on one thread, at each SIMD level.
+//! The distance kernels, the linkage engines and k-means on one thread, at each SIMD level.
 
 use clustrs::distance::{Condensed, Metric, pdist, pdist_into};
+use clustrs::kmeans::{Init, Options, kmeans, predict};
 use clustrs::linkage::{Method, linkage, linkage_condensed};
 use clustrs::{Control, Matrix, SimdLevel};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
@@ -72,5 +73,35 @@ fn engines(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, tiles, engines);
+fn centres(criterion: &mut Criterion) {
+    for (rows, columns, k) in [(20_000, 3, 32), (5000, 128, 64)] {
+        let cells = cells(rows * columns);
+        let table = |rows| Matrix::new(&cells[..rows * columns], rows, columns).unwrap();
+        let options =
+            Options { init: Init::Centres(table(k)), max_iterations: 10, ..Options::default() };
+        at_each_level(criterion, &format!("kmeans/{columns}"), rows, |control| {
+            kmeans(table(rows), k, &options, Some(control)).unwrap();
+        });
+        at_each_level(criterion, &format!("predict/{columns}"), rows, |control| {
+            predict(table(rows), table(k), Some(control)).unwrap();
+        });
+    }
+}
+
+/// The fixed cost of a call.
+fn tiny(criterion: &mut Criterion) {
+    let cells = cells(30);
+    let table = |rows| Matrix::new(&cells[..rows * 3], rows, 3).unwrap();
+    criterion.bench_function("tiny/pdist", |bencher| {
+        bencher.iter(|| pdist::<f64>(table(10), &Metric::Euclidean, None))
+    });
+    criterion.bench_function("tiny/linkage", |bencher| {
+        bencher.iter(|| linkage(table(10), &Metric::Euclidean, Method::Ward, None))
+    });
+    criterion.bench_function("tiny/predict", |bencher| {
+        bencher.iter(|| predict(table(10), table(2), None))
+    });
+}
+
+criterion_group!(benches, tiles, engines, centres, tiny);
 criterion_main!(benches);

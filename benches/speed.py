@@ -21,6 +21,13 @@ from clustrs._clustrs import runtime
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", help="run the rows whose name matches any of these")
+    parser.add_argument(
+        "--skip",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="leave out the rows that match, and the peers whose 'row: peer' does, but the first",
+    )
     parser.add_argument("--data", choices=tables.KINDS, default="mixture", help="synthetic input")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--patience", type=float, default=60, help="seconds; slower peers run once")
@@ -29,6 +36,9 @@ def main() -> None:
     parser.add_argument("--list", action="store_true", help="only list the rows")
     arguments = parser.parse_args()
 
+    def matches(name: str, patterns: list[str]) -> bool:
+        return any(re.search(pattern, name) for pattern in patterns)
+
     # A virtual machine's memory can be 30 times slower the first time that it is touched.
     np.ones(min(6 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 3), np.uint8)
     print(f"{runtime.threads()} threads, {runtime.simd_levels()[0]}, {arguments.data} data\n")
@@ -36,7 +46,9 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|---|")
     for module in pkgutil.iter_modules([str(Path(__file__).parent / "rows")]):
         for row in importlib.import_module(f"rows.{module.name}").rows(arguments.data):
-            if not any(re.search(pattern, row.name) for pattern in arguments.patterns or [""]):
+            if matches(row.name, arguments.skip) or not matches(
+                row.name, arguments.patterns or [""]
+            ):
                 continue
             if arguments.list:
                 print(f"| {row.name} |")
@@ -46,6 +58,9 @@ def main() -> None:
             except tables.Unavailable as reason:
                 print(f"| {row.name} | skipped: {reason} |")
                 continue
+            for peer in list(contest.peers)[1:]:
+                if matches(f"{row.name}: {peer}", arguments.skip):
+                    del contest.peers[peer]
             result = measure(
                 contest, arguments.repeats, arguments.patience, arguments.detail, arguments.alone
             )
@@ -65,6 +80,8 @@ def main() -> None:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 1e-4:
+        return f"{seconds * 1e6:.3g} µs"
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.1 else f"{seconds:.3g} s"
 
 

@@ -31,6 +31,7 @@ def rows(kind):
         for share in (0.05, 0.3):
             name = f"{metric} with {share:.0%} missing, 2,000 x 64"
             yield Row(name, target, partial(correlations, kind, metric, share, peer_rows))
+        yield Row(f"{metric} of lung by column, 73 x 916", target, partial(of_lung, metric))
     for k in (8, 200):
         yield Row(f"silhouette, 20,000 x 50, k = {k}", 5, partial(silhouette, kind, k))
     yield Row("bootstrap of lung, 1,000 replicates at 10 scales", 50, bootstrap)
@@ -49,6 +50,15 @@ def correlations(kind, metric, share, peer_rows):
         {"pandas": lambda: frame.iloc[:, :peer_rows].corr(metric)},
         check,
         peer_scale=2000 * 1999 / (peer_rows * (peer_rows - 1)),
+    )
+
+
+def of_lung(metric):
+    lung = tables.shared("lung")
+    return Contest(
+        lambda: clustrs.dist(lung, metric, of="columns"),
+        {"pandas": lambda: lung.corr(metric)},
+        lambda ours, theirs: np.testing.assert_allclose(ours.square(), 1 - theirs, atol=1e-12),
     )
 
 

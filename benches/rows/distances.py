@@ -1,6 +1,7 @@
 """`pdist`, `cdist` and `squareform`."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,14 @@ def rectangle(kind, metric):
     return Contest(lambda: clustrs.cdist(A, B, metric), peers, agree)
 
 
+def of_golub(side, metric):
+    X = tables.shared("golub").to_numpy()
+    X = X if side == "genes" else X.T
+    return Contest(
+        lambda: clustrs.pdist(X, metric), {"SciPy": lambda: distance.pdist(X, metric)}, agree
+    )
+
+
 def conversion(kind, to_square):
     X = clustrs.pdist(tables.synthetic(kind, 10_000, 4))
     X = X if to_square else clustrs.squareform(X)
@@ -86,12 +95,14 @@ def rows(kind):
         yield row(against_scipy, (3000, 64), metric, 5)
     for metric in ["mahalanobis", "jensenshannon"]:
         yield row(against_scipy, (1000, 64), metric, 5)
-    for p in [3, 1.5]:
+    for p in [3, 1.5, 1.7]:
         yield row(against_scipy, (1000, 64), "minkowski", 5, f", p = {p}", p=p)
     yield row(against_scipy, (3000, 64), "euclidean", 5, ", weighted", w=np.linspace(1, 2, 64))
     yield row(against_pandas, (2000, 64), "spearman", 20)
     yield row(against_pandas, (150, 64), "kendall", 100)
     for metric in ["euclidean", "cosine"]:
         yield Row(f"cdist 3,000 x 5,000 x 64 {metric}", 5, partial(rectangle, kind, metric))
+    for side, metric in product(["genes", "samples"], ["euclidean", "correlation"]):
+        yield Row(f"pdist golub {side} {metric}", 5, partial(of_golub, side, metric))
     for to_square, direction in [(True, "to"), (False, "from")]:
         yield Row(f"squareform 10,000 {direction} square", 2, partial(conversion, kind, to_square))

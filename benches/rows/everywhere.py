@@ -150,7 +150,8 @@ def quantisation(kind):
             return (X,) if name == "whiten" else (X, np.array(X)[:k])
 
         def same_first(ours, theirs):
-            agree(ours[name == "vq"], theirs[name == "vq"])
+            # In float32, SciPy puts a row about 0.004 from itself.
+            np.testing.assert_allclose(ours[name == "vq"], theirs[name == "vq"], 1e-4, 0.02)
 
         return drop_in(vq, scipy_vq, name, arguments, same_first)
 

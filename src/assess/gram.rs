@@ -17,8 +17,6 @@ use crate::{Matrix, Result};
 
 /// With fewer columns, the saving is less than the cost of the guard.
 const FEWEST_COLUMNS: usize = 16;
-/// With fewer rows, it is less than the cost of a second copy.
-const FEWEST_ROWS: usize = 256;
 /// A squared distance below this share of the squared norms has lost over eight bits.
 const LEAST_SHARE_OF_NORMS: f64 = 1.0 / 256.0;
 
@@ -31,8 +29,7 @@ struct Gram {
 /// The rows of `table`, if the shortcut applies. A distance that it cannot vouch for is NaN.
 pub(super) fn points(table: Matrix, metric: &Metric, job: Job) -> Result<Option<Points>> {
     let euclidean = matches!(metric, Metric::Euclidean | Metric::SqEuclidean);
-    let is_large = table.rows() >= FEWEST_ROWS && table.columns() >= FEWEST_COLUMNS;
-    if !euclidean || !is_large || has_gaps(table, job)? {
+    if !euclidean || table.columns() < FEWEST_COLUMNS || has_gaps(table, job)? {
         return Ok(None);
     }
     let means = Spread::new(&[table], job)?.unscaled_means().collect();

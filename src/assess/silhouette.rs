@@ -19,6 +19,9 @@ use crate::job::Job;
 use crate::matrix::blocks;
 use crate::{Control, Error, Matrix, Result};
 
+/// The distances among so few rows are quicker stored than taken block by block.
+const MOST_ROWS_STORED: usize = 256;
+
 /// How well each observation fits its group.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Silhouette {
@@ -59,6 +62,10 @@ pub fn silhouette(
 ) -> Result<Silhouette> {
     let (groups, job) = (Groups::new(labels, table.rows())?, Job::new(control));
     groups.ensure_several()?;
+    if table.rows() <= MOST_ROWS_STORED {
+        let distances = missing::defined_distances(table, metric, job)?;
+        return silhouette_condensed(Condensed::new(&distances)?, labels, control);
+    }
     let points = groups.sorted(&missing::prepare([table], metric, job)?[0], job)?;
     let undefined =
         |pair: [usize; 2], value| explain(metric, pair.map(|row| (row, table.row(row))), value);

@@ -13,7 +13,7 @@ pub(crate) mod kernels;
 mod metric;
 pub(crate) mod missing;
 pub(crate) mod pairwise;
-mod places;
+pub(crate) mod places;
 pub(crate) mod points;
 pub(crate) mod spread;
 pub(crate) mod square;

@@ -1,14 +1,15 @@
-//! Where in the output of `pdist` or `cdist` each pair's distance goes.
+//! Outputs that threads fill without clearing them first, which would take a serial pass.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::condensed::{pair_count, pair_index};
 use super::tile::Pairs;
-use crate::Real;
-use crate::job::Scatter;
+use crate::job::{Job, Scatter};
+use crate::matrix::blocks;
+use crate::{Real, Result, memory};
 
-/// An output that all threads write. It need not be cleared first, which would take a serial pass.
+/// Where in the output of `pdist` or `cdist` each pair's distance goes.
 pub(super) struct Places<'a> {
     cells: Cells<'a>,
     pub pairs: Pairs,
@@ -106,4 +107,25 @@ impl<'a> Places<'a> {
             }
         }
     }
+}
+
+/// `len` numbers, of which `fill` gets each `step` with their range, zeroed while in the cache.
+pub(crate) fn filled_in_parts<T: Real>(
+    what: &'static str,
+    len: usize,
+    step: usize,
+    job: Job,
+    fill: impl Fn(Range<usize>, &mut [T]) + Sync,
+) -> Result<Vec<T>> {
+    let mut cells = memory::reserved(what, len, 1)?;
+    let parts = blocks(len, step).zip(cells.spare_capacity_mut()[..len].chunks_mut(step));
+    job.for_each(parts, |(span, part)| {
+        part.fill(MaybeUninit::new(T::zeroed()));
+        // SAFETY: every cell of the part has just been written.
+        fill(span, unsafe { &mut *(std::ptr::from_mut(part) as *mut [T]) });
+        Ok(())
+    })?;
+    // SAFETY: the parts cover the first `len` cells, and none has failed.
+    unsafe { cells.set_len(len) };
+    Ok(cells)
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 
 use super::kernels::unit_scale;
+use super::places::filled_in_parts;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::{Control, Matrix, Real, Result, memory};
@@ -35,10 +36,7 @@ impl Spread {
             let (mut lows, mut highs) =
                 (vec![f64::INFINITY; band.len()], vec![f64::NEG_INFINITY; band.len()]);
             fold(tables, &band, (&mut lows, &mut highs), job, |low, high, cell| {
-                (*low, *high) = (
-                    if cell < *low { cell } else { *low },
-                    if cell > *high { cell } else { *high },
-                );
+                (*low, *high) = (low.min(cell), high.max(cell));
             })?;
             for ((scale, low), high) in scales.iter_mut().zip(&lows).zip(&highs) {
                 *scale = unit_scale(low.abs().max(high.abs()));
@@ -131,10 +129,9 @@ pub fn whiten<T: Real>(table: Matrix, control: Option<&Control>) -> Result<White
     let repeated = deviations.iter().cycle().take(columns * 64_usize.div_ceil(columns));
     let mut divisors = memory::with_capacity(columns + 64)?;
     divisors.extend(repeated.map(|&deviation| if deviation == 0.0 { 1.0 } else { deviation }));
-    let mut cells = memory::zeroed::<T>("the whitened table", rows, columns)?;
-    let step = (1_usize << 15).next_multiple_of(divisors.len());
-    let tasks = blocks(cells.len(), step).zip(cells.chunks_mut(step));
-    job.sized(2 * rows * columns).for_each(tasks, |(span, out)| {
+    let (step, job) =
+        ((1_usize << 15).next_multiple_of(divisors.len()), job.sized(2 * rows * columns));
+    let cells = filled_in_parts("the whitened table", rows * columns, step, job, |span, out| {
         with_slice!(table.values().slice(span), given => dispatch!(job.level, _ => {
             for (out, given) in out.chunks_mut(divisors.len()).zip(given.chunks(divisors.len())) {
                 for ((out, &cell), divisor) in out.iter_mut().zip(given).zip(&divisors) {
@@ -142,7 +139,6 @@ pub fn whiten<T: Real>(table: Matrix, control: Option<&Control>) -> Result<White
                 }
             }
         }));
-        Ok(())
     })?;
     Ok(Whitened { cells, deviations })
 }

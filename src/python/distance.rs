@@ -7,11 +7,12 @@ use pyo3::prelude::*;
 
 use super::arrays::{Floats, slice, table};
 use super::runtime::run;
+use crate::distance::places::filled_in_parts;
 use crate::distance::square::set_columns;
 use crate::distance::{self, Cell, Metric, Symmetry};
 use crate::job::Job;
-use crate::matrix::{blocks, with_slice};
-use crate::{Matrix, Real, memory};
+use crate::matrix::with_slice;
+use crate::{Matrix, Real};
 
 /// A metric with its arguments.
 #[pyclass(name = "Metric", module = "clustrs._clustrs.distance", frozen)]
@@ -220,14 +221,14 @@ fn transposed<'py>(py: Python<'py>, cells: Floats<'py>) -> PyResult<Bound<'py, P
         given.ensure_not_empty()?;
         let (rows, columns) = (given.columns(), given.rows());
         let copy = run(py, 6 * cells.len(), |control| {
-            let mut copy = memory::zeroed::<T>("a copy of the table by rows", rows, columns)?;
-            let height = (16_384 / columns).max(16).next_multiple_of(16);
-            let bands = blocks(rows, height).zip(copy.chunks_mut(height * columns));
-            Job::new(control).for_each(bands, |(band, out)| {
-                set_columns(out, columns, columns, |column| &cells[column * rows + band.start..]);
-                Ok(())
-            })?;
-            Ok(copy)
+            let (what, step) = (
+                "a copy of the table by rows",
+                (16_384 / columns + 1).next_multiple_of(16) * columns,
+            );
+            filled_in_parts(what, cells.len(), step, Job::new(control), |span, out| {
+                let top = span.start / columns;
+                set_columns(out, columns, columns, |column| &cells[column * rows + top..]);
+            })
         })?;
         Ok(table(py, copy, rows, columns)?.into_any())
     }

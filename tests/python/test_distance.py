@@ -98,7 +98,7 @@ def test_jensenshannon_of_close_rows():
     assert_allclose(pdist(close, "jensenshannon"), e * np.sqrt(2), rtol=1e-12)
 
 
-@pytest.mark.parametrize("columns", [2, 9, 12, 70, 256, 257, 512, 1100])
+@pytest.mark.parametrize("columns", [2, 9, 12, 70, 384, 385, 512, 1100])
 @pytest.mark.parametrize("kind", ["noise", "integers"])
 def test_rank_correlations(kind, columns, simd_level):
     X = make(kind, 11, columns)

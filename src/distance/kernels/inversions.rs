@@ -20,8 +20,8 @@ const GAP: i32 = i32::MAX - 3;
 /// Fills the last block of a network. It sorts after all else, so it never moves.
 const PADDING: i32 = i32::MAX;
 
-/// Features are each column's key, then the present columns in ascending order. The norm is their
-/// number.
+/// Features hold integers: each column's key; then the present columns in ascending order, the first
+/// of each run of ties beside its length. The norm is their number.
 pub(crate) struct Inversions {
     pub columns: usize,
     pub allows_gaps: bool,
@@ -35,13 +35,16 @@ struct Sorted {
 
 impl Sorted {
     fn of(points: &Points, row: usize, columns: usize) -> Self {
-        let (keys, order) = points.panel(row).split_at(columns);
-        let present = &order[..points.norms[row] as usize];
-        let order: Vec<u32> = present.iter().map(|line| line[row % PANEL] as u32).collect();
-        let key = |&column: &u32| keys[column as usize][row % PANEL];
-        let runs = order.chunk_by(|a, b| key(a) == key(b)).filter(|run| run.len() > 1);
-        let ties = runs.map(|run| (key(&run[0]) as usize / 2, run.len()));
-        Self { ties: ties.map(|(start, len)| start..start + len).collect(), order }
+        let present = &points.panel(row)[columns..][..points.norms[row] as usize];
+        let (mut order, mut ties) = (Vec::with_capacity(present.len()), Vec::new());
+        for (place, line) in present.iter().enumerate() {
+            let [column, run]: [u32; 2] = bytemuck::cast(line[row % PANEL]);
+            order.push(column);
+            if run > 1 {
+                ties.push(place..place + run as usize);
+            }
+        }
+        Self { order, ties }
     }
 
     /// The distances to the rows of a panel, given their `keys` and two buffers.
@@ -137,11 +140,12 @@ fn sort<S: Simd, const COUNT: bool>(simd: S, keys: &mut Vec<Keys>) -> Counts {
         merge(simd, keys, len, half);
         if COUNT {
             // Each key from the right has moved forward past those that it was inverted with.
+            let mut places = i32x8::splat(simd, -1);
             let moved = total!(simd, len, |place| {
-                let (merged, offset) = (load(&keys[place]), (place & (2 * half - 1)) as i32);
-                let next_mark = (place >> (level + 1)) as i32 & 1;
-                ((merged & !1) | next_mark).store_array(&mut keys[place]);
-                (merged << 31 >> 31) & offset
+                let merged = load(&keys[place]);
+                places += 1;
+                ((merged & !1) | ((places >> (level + 1)) & 1)).store_array(&mut keys[place]);
+                (merged << 31 >> 31) & places & (2 * half as i32 - 1)
             });
             let sum_below = |end: usize| (end.max(half) - half) * (end.max(half) + half - 1) / 2;
             let before = len / (2 * half) * sum_below(2 * half) + sum_below(len % (2 * half));
@@ -207,13 +211,14 @@ impl Kernel for Inversions {
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], _: Level) -> f64 {
         let (keys, order) = features.split_at_mut(self.columns);
-        keys.fill(GAP.into());
+        keys.fill(f64::from_bits(GAP as u64));
         order.fill(0.0);
         let (mut present, mut runs) = (0, 0);
         super::angle::for_each_run(cells, |below, columns| {
-            for (place, column) in order[below..].iter_mut().zip(columns.iter().map(|pair| pair.1))
-            {
-                (*place, keys[column as usize]) = (column.into(), (2 * below) as f64);
+            for (index, &(_, column)) in columns.iter().enumerate() {
+                let run = if index == 0 { columns.len() as u32 } else { 0 };
+                order[below + index] = bytemuck::cast([column, run]);
+                keys[column as usize] = f64::from_bits(2 * below as u64);
             }
             (present, runs) = (below + columns.len(), runs + 1);
         });
@@ -236,7 +241,7 @@ impl Kernel for Inversions {
             keys.extend(
                 tile.second.panel(left)[..self.columns]
                     .iter()
-                    .map(|line| line.map(|key| key as i32)),
+                    .map(|line| line.map(|key| key.to_bits() as i32)),
             );
             for (row, sorted) in rows.clone().zip(&sorted) {
                 if tile.columns_of(row).start < columns.end.min(left + PANEL) {

@@ -12,7 +12,7 @@ use crate::distance::condensed::pair_count;
 use crate::distance::tile::{Lanes, Term, Tile};
 
 /// For wider rows, counting inversions is quicker.
-const MOST_COLUMNS_FOR_SIGNS: usize = 256;
+const MOST_COLUMNS_FOR_SIGNS: usize = 384;
 
 pub(crate) fn kernel(columns: usize) -> Arc<dyn Kernel> {
     if columns <= MOST_COLUMNS_FOR_SIGNS {

@@ -16,7 +16,7 @@ use crate::distance::tile::Tile;
 
 /// Features are four planes: 1 for each present cell and 0 for a gap; the present columns in
 /// ascending order; and for each column, how many cells are below it and how many not above it.
-/// The norm is the number of present cells.
+/// The last three hold integers' bits. The norm is the number of present cells.
 pub(super) struct Ranks {
     pub columns: usize,
 }
@@ -74,7 +74,7 @@ impl Ranks {
         let decode = |row: usize| {
             let plane = |plane: usize| {
                 let lines = &points.panel(row)[plane * self.columns..][..self.columns];
-                lines.iter().map(move |line| line[row % PANEL] as u32)
+                lines.iter().map(move |line| line[row % PANEL].to_bits() as u32)
             };
             let runs = plane(2).zip(plane(3)).map(|(low, high)| [low, high]).collect();
             Sorted { order: plane(1).take(points.norms[row] as usize).collect(), runs }
@@ -136,9 +136,9 @@ impl Kernel for Ranks {
             present = low + ties.len();
             for (place, column) in (low..).zip(ties.iter().map(|pair| pair.1 as usize)) {
                 features[column] = 1.0;
-                features[self.columns + place] = column as f64;
-                features[2 * self.columns + column] = low as f64;
-                features[3 * self.columns + column] = present as f64;
+                features[self.columns + place] = f64::from_bits(column as u64);
+                features[2 * self.columns + column] = f64::from_bits(low as u64);
+                features[3 * self.columns + column] = f64::from_bits(present as u64);
             }
         });
         if is_flat(cells, true) { f64::NAN } else { present as f64 }

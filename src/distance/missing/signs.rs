@@ -12,7 +12,7 @@ use crate::distance::kernels::{Kernel, term};
 use crate::distance::tile::{Lanes, Term, Tile};
 
 /// For wider rows, counting inversions is quicker.
-pub(super) const MOST_COLUMNS: usize = 128;
+pub(super) const MOST_COLUMNS: usize = 160;
 
 /// The bits say whether the pair's cells differ, whether they rise, and whether both are present.
 pub(super) struct Signs {
