@@ -7,12 +7,13 @@
 
 use fearless_simd::{f32x16, i32x16, mask32x16, prelude::*, u32x16};
 
-use super::bits::{bits, ones, word};
+use super::bits::{bits, word};
 use super::codebook::{Codebook, GROW, SHRINK, look_up, round_up};
 use super::rows::{Rows, prefetch};
 use crate::Result;
 use crate::job::Job;
 use crate::search::screen::{Codes, PANEL, tile};
+use crate::search::set_bits;
 
 /// The rows that are taken through all stages together. Their codes stay in cache meanwhile.
 pub(super) const CHUNK: usize = 256;
@@ -267,7 +268,7 @@ impl<'a> Chunk<'a> {
                 all_beyond &= lower.simd_gt(upper);
             }
             undecided[vector] = open[vector] & !bits(all_beyond);
-            for lane in ones(undecided[vector].into()) {
+            for lane in set_bits(undecided[vector].into()) {
                 self.rows.prefetch(self.first_row + vector * LANES + lane);
             }
         }
@@ -315,7 +316,7 @@ impl<'a> Chunk<'a> {
 fn list<'a>(set: &RowSet, storage: &'a mut [u8; CHUNK + QUERIES]) -> &'a [u8] {
     let mut count = 0;
     for (index, sets) in set.as_chunks::<4>().0.iter().enumerate() {
-        for bit in ones(word(sets)) {
+        for bit in set_bits(word(sets)) {
             storage[count] = (64 * index + bit) as u8;
             count += 1;
         }

@@ -2,12 +2,13 @@
 
 use fearless_simd::{dispatch, f32x16, i32x16, prelude::*};
 
-use super::bits::{bits, ones};
+use super::bits::bits;
 use super::exact;
 use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
 use crate::search::screen::{Codes, EMPTY, PANEL, Panels, Quantiser, set_lane, tile};
+use crate::search::set_bits;
 
 /// Rounding a bound to `f32`, or one operation on it, cannot undo these factors.
 pub(super) const GROW: f32 = 1.0 + 4.0 * f32::EPSILON;
@@ -170,7 +171,7 @@ impl Codebook {
             let lowers = squares.to_float::<f32x16<S>>().sqrt() - (below + self.below);
             let (is_filled, is_beyond) = (squares.simd_lt(EMPTY), lowers.simd_gt(upper));
             others = (is_filled & is_beyond).select(others.min(lowers), others);
-            for lane in ones(bits(is_filled & !is_beyond).into()) {
+            for lane in set_bits(bits(is_filled & !is_beyond).into()) {
                 let centre = self.centre_in[panel * PANEL + lane] as usize;
                 candidates.push((centre, exact::distance(simd, point, self.point(centre))));
             }

@@ -9,15 +9,16 @@ use std::ops::Range;
 
 use fearless_simd::{dispatch, f32x16, f64x8, prelude::*};
 
-use super::bits::{bits, ones, word};
+use super::bits::{bits, word};
 use super::codebook::GROW;
 use super::exact;
 use super::prepared::{Across, Prepared};
 use super::rows::Targets;
 use crate::Result;
 use crate::job::Job;
-use crate::memory::{prefetch, zeroed};
+use crate::memory::zeroed;
 use crate::search::screen::{Codes, PANEL, tile};
+use crate::search::set_bits;
 
 /// The trials in each step of greedy k-means++ for `k` centres: 2 + ⌊ln k⌋, as in scikit-learn.
 pub fn greedy_trials(k: usize) -> usize {
@@ -265,28 +266,24 @@ impl<'a> PlusPlus<'a> {
         let (rows, first_row, sets) =
             (&self.prepared.rows, part.rows.start, part.screened.len() / PANEL);
         dispatch!(job.level, simd => {
-                    let words = part.within_reach[trial * sets..][..sets].as_chunks::<4>().0;
-                    let count: u32 = words.iter().map(|sets| word(sets).count_ones()).sum();
-                    let mut squares = Vec::with_capacity(count as usize);
-                    for (at, sets) in words.iter().enumerate() {
-                        ones(word(sets)).for_each(|bit| squares.push((64 * at + bit, 0.0)));
-                    }
-                    squares.truncate(squares.partition_point(|pair| pair.0 < part.rows.len()));
-                    let batch = if rows.columns < 8 { 64 } else { rows.prefetch_distance() };
-                    // Where most rows are wanted, the processor looks ahead by itself.
-                    let batch = if 4 * squares.len() > part.rows.len() { usize::MAX } else { batch };
-                    let mut rest = &mut squares[..];
-                    while !rest.is_empty() {
-                        let (now, later) = rest.split_at_mut(batch.min(rest.len()));
-                        for &(index, _) in later.iter().take(batch) {
-         rows.prefetch(first_row + index);
-         prefetch(&part.closest[index]);
-        }
-                        let pairs = now.iter_mut().map(|(index, square)| (square, first_row + *index, trial));
-                        rows.for_each_squared(simd, pairs, targets, |square, found| *square = found);
-                        rest = later;
-                    }
-                    squares
-                })
+                let words = part.within_reach[trial * sets..][..sets].as_chunks::<4>().0;
+                let count: u32 = words.iter().map(|sets| word(sets).count_ones()).sum();
+                let mut squares = Vec::with_capacity(count as usize);
+                for (at, sets) in words.iter().enumerate() {
+                    set_bits(word(sets)).for_each(|bit| squares.push((64 * at + bit, 0.0)));
+                }
+                squares.truncate(squares.partition_point(|pair| pair.0 < part.rows.len()));
+                // Short rows are quick enough for the processor to look ahead by itself.
+        let batch = if rows.columns < 8 { usize::MAX } else { rows.prefetch_distance() };
+        let mut rest = &mut squares[..];
+                while !rest.is_empty() {
+                    let (now, later) = rest.split_at_mut(batch.min(rest.len()));
+                    later.iter().take(batch).for_each(|pair| rows.prefetch(first_row + pair.0));
+            let pairs = now.iter_mut().map(|(index, square)| (square, first_row + *index, trial));
+                    rows.for_each_squared(simd, pairs, targets, |square, found| *square = found);
+                    rest = later;
+                }
+                squares
+            })
     }
 }

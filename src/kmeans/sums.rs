@@ -7,12 +7,13 @@ use std::borrow::Cow;
 
 use fearless_simd::{dispatch, prelude::*, u32x16};
 
-use super::bits::{bits, ones};
+use super::bits::bits;
 use super::rows::Rows;
 use crate::Result;
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::memory::zeroed;
+use crate::search::set_bits;
 
 /// The label of a row that is in no sum yet.
 const NONE: u32 = u32::MAX;
@@ -194,7 +195,7 @@ pub(super) fn find_moves<S: Simd>(
         } else {
             (0..new.len()).for_each(|at| differing |= u64::from(old[at] != new[at]) << at);
         }
-        for at in ones(differing) {
+        for at in set_bits(differing) {
             report(64 * index + at, old[at], new[at]);
             old[at] = new[at];
         }

@@ -5,7 +5,7 @@
 
 use fearless_simd::{f32x16, i32x16, prelude::*};
 
-use super::bits::{bits, ones};
+use super::bits::bits;
 use super::codebook::{Codebook, GROW};
 use super::exact;
 use super::prepared::Radii;
@@ -13,6 +13,7 @@ use super::rows::Rows;
 use crate::Result;
 use crate::memory::Aligned;
 use crate::search::screen::{PANEL, Panel, tile};
+use crate::search::set_bits;
 
 const QUERIES: usize = 4;
 /// A key is a squared distance between codes, with its low bits replaced by those of the centre's
@@ -122,7 +123,7 @@ impl<'a> Sweep<'a> {
             Ok(labels) => found.store_array(labels),
             Err(_) => labels.copy_from_slice(&found.as_slice()[..labels.len()]),
         }
-        for lane in ones((leaders.open & u16::MAX >> (PANEL - labels.len())).into()) {
+        for lane in set_bits((leaders.open & u16::MAX >> (PANEL - labels.len())).into()) {
             self.rows.prefetch(self.row_at(first_place + lane));
             for (&centre, squares) in centres.iter().zip(self.squares.as_chunks::<PANEL>().0) {
                 if squares[lane] as f32 <= leaders.limit[lane]
@@ -147,7 +148,7 @@ impl<'a> Sweep<'a> {
         lists.iter_mut().for_each(Vec::clear);
         for (centre, squares) in (0..self.codebook.k as u32).zip(self.squares.as_chunks().0) {
             let squares: f32x16<S> = i32x16::load_array_ref(simd, squares).to_float();
-            for lane in ones((!bits(squares.simd_gt(limit))).into()) {
+            for lane in set_bits((!bits(squares.simd_gt(limit))).into()) {
                 lists[lane % PANEL].push(centre);
             }
         }

@@ -124,7 +124,8 @@ fn pairwise_sum<T: Real>(cells: &[T]) -> f64 {
 
 /// Replaces each cell, none of them NaN, by its rank from 1. Ties get their mean rank.
 fn rank(cells: &mut [f64]) {
-    for_each_run(&cells.to_vec(), |below, ties| {
+    let given = cells.to_vec();
+    for_each_run(&given, |below, ties| {
         let mean_rank = below as f64 + (ties.len() + 1) as f64 / 2.0;
         ties.iter().for_each(|&(_, column)| cells[column as usize] = mean_rank);
     });

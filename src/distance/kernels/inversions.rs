@@ -72,11 +72,16 @@ impl Sorted {
         }
         // Gaps sort last, which inverts each with every present cell after it.
         let (mut gaps, zero) = (i32x8::splat(simd, 0), i32x8::splat(simd, 0));
-        let passed_by_gaps = total!(simd, sequence.len(), |place| {
-            let is_gap = i32x8::load_array_ref(simd, &sequence[place]).simd_eq(GAP);
-            gaps += is_gap.select(zero + 1, zero);
-            is_gap.select(zero, gaps)
-        });
+        let passed_by_gaps = total(
+            simd,
+            sequence,
+            #[inline(always)]
+            |keys| {
+                let is_gap = i32x8::load_array_ref(simd, keys).simd_eq(GAP);
+                gaps += is_gap.select(zero + 1, zero);
+                is_gap.select(zero, gaps)
+            },
+        );
         let inverted = sort::<S, true>(simd, sequence);
         let (present, tied_there) = present_and_tied(simd, sequence);
         std::array::from_fn(|lane| {
@@ -92,36 +97,42 @@ impl Sorted {
     }
 }
 
-/// Adds up a vector for each place in `0..len`, in order. No lane may exceed `len` in size.
-macro_rules! total {
-    ($simd:expr, $len:expr, |$place:ident| $term:block) => {{
-        let (len, mut total): (usize, Counts) = ($len, [0; PANEL]);
-        let stretch = 1 << 30_u32.saturating_sub(len.max(1).ilog2());
-        for start in (0..len).step_by(stretch) {
-            let mut sum = i32x8::splat($simd, 0);
-            for $place in start..len.min(start + stretch) {
-                sum += $term;
-            }
-            total.iter_mut().zip(sum.to_array()).for_each(|(total, sum)| *total += i64::from(sum));
+/// Adds up the `term` of each of `keys`, in order. No lane of one may exceed their number.
+#[inline(always)]
+fn total<S: Simd>(
+    simd: S,
+    keys: &mut [Keys],
+    mut term: impl FnMut(&mut Keys) -> i32x8<S>,
+) -> Counts {
+    let (stretch, mut total) = (1 << 30_u32.saturating_sub(keys.len().max(1).ilog2()), [0; PANEL]);
+    for keys in keys.chunks_mut(stretch) {
+        let mut sum = i32x8::splat(simd, 0);
+        for keys in keys {
+            sum += term(keys);
         }
-        total
-    }};
+        total.iter_mut().zip(sum.to_array()).for_each(|(total, sum)| *total += i64::from(sum));
+    }
+    total
 }
-use total;
 
 /// How many of some sorted keys are not gaps, and how many pairs of those are equal.
 #[inline(always)]
-fn present_and_tied<S: Simd>(simd: S, sorted: &[Keys]) -> (Counts, Counts) {
+fn present_and_tied<S: Simd>(simd: S, sorted: &mut [Keys]) -> (Counts, Counts) {
     let zero = i32x8::splat(simd, 0);
     let (mut present, mut previous, mut equals) = (zero, zero - 1, zero);
-    let tied = total!(simd, sorted.len(), |place| {
-        let keys = i32x8::load_array_ref(simd, &sorted[place]);
-        let is_gap = keys.simd_eq(GAP);
-        present += is_gap.select(zero, zero + 1);
-        equals = (keys.simd_eq(previous) & !is_gap).select(equals + 1, zero);
-        previous = keys;
-        equals
-    });
+    let tied = total(
+        simd,
+        sorted,
+        #[inline(always)]
+        |keys| {
+            let keys = i32x8::load_array_ref(simd, keys);
+            let is_gap = keys.simd_eq(GAP);
+            present += is_gap.select(zero, zero + 1);
+            equals = (keys.simd_eq(previous) & !is_gap).select(equals + 1, zero);
+            previous = keys;
+            equals
+        },
+    );
     (present.to_array().map(i64::from), tied)
 }
 
@@ -130,23 +141,30 @@ fn present_and_tied<S: Simd>(simd: S, sorted: &[Keys]) -> (Counts, Counts) {
 fn sort<S: Simd, const COUNT: bool>(simd: S, keys: &mut Vec<Keys>) -> Counts {
     let (len, mut inverted) = (keys.len(), [0; PANEL]);
     keys.resize(len.next_power_of_two(), [PADDING; PANEL]);
-    let load = |keys: &Keys| i32x8::load_array_ref(simd, keys);
     // The marks are 1 on the right of each merge to come, so that equal keys keep their order.
     for place in (1..if COUNT { len } else { 0 }).step_by(2) {
-        (load(&keys[place]) | 1).store_array(&mut keys[place]);
+        (i32x8::load_array_ref(simd, &keys[place]) | 1).store_array(&mut keys[place]);
     }
     for level in 0..keys.len().ilog2() {
         let half = 1 << level;
         merge(simd, keys, len, half);
         if COUNT {
             // Each key from the right has moved forward past those that it was inverted with.
-            let mut places = i32x8::splat(simd, -1);
-            let moved = total!(simd, len, |place| {
-                let merged = load(&keys[place]);
-                places += 1;
-                ((merged & !1) | ((places >> (level + 1)) & 1)).store_array(&mut keys[place]);
-                (merged << 31 >> 31) & places & (2 * half as i32 - 1)
-            });
+            let [mut places, within, next] = [-1, 2 * half as i32 - 1, 2 * half as i32].map(
+                #[inline(always)]
+                |value| i32x8::splat(simd, value),
+            );
+            let moved = total(
+                simd,
+                &mut keys[..len],
+                #[inline(always)]
+                |keys| {
+                    let merged = i32x8::load_array_ref(simd, keys);
+                    places += 1;
+                    ((merged & !1) | (places & next).min(1)).store_array(keys);
+                    (merged << 31 >> 31) & places & within
+                },
+            );
             let sum_below = |end: usize| (end.max(half) - half) * (end.max(half) + half - 1) / 2;
             let before = len / (2 * half) * sum_below(2 * half) + sum_below(len % (2 * half));
             (0..PANEL).for_each(|lane| inverted[lane] += before as i64 - moved[lane]);

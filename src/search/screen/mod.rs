@@ -21,6 +21,7 @@ use fearless_simd::{f32x16, f64x8, i32x16, prelude::*};
 
 pub(crate) use self::panels::{Codes, Panel, Panels, Points, set_lane, tile};
 use super::Norm;
+use crate::distance::missing::sum_of;
 
 /// The slots in a panel, which are the lanes of a [`tile`]'s vectors.
 pub(crate) const PANEL: usize = 16;
@@ -31,7 +32,7 @@ const LONGEST_CODE: f64 = 16383.0;
 /// With more, a sum of gaps could reach [`EMPTY`].
 pub(crate) const MOST_COLUMNS: usize = 250_000;
 const SPARE: f32 = 0.025;
-const ROWS_FOR_CENTRE: usize = 31;
+const ROWS_FOR_CENTRE: usize = 27;
 const ROWS_FOR_SCALE: usize = 400;
 
 /// How far a code may be from its point, in the quantiser's units.
@@ -84,25 +85,25 @@ impl Quantiser {
             (0..size.min(rows)).map(move |i| if rows <= size { i } else { scattered(i) })
         };
         let mut point = vec![0.0; columns];
-        let count = sample(ROWS_FOR_CENTRE).len();
-        let mut by_column = vec![0.0; columns * count];
-        for (index, row) in sample(ROWS_FOR_CENTRE).enumerate() {
-            read(row, &mut point);
-            by_column
-                .iter_mut()
-                .skip(index)
-                .step_by(count)
-                .zip(&point)
-                .for_each(|(to, &x)| *to = x);
-        }
-        let centre: Vec<f64> =
-            by_column.chunks_mut(count).map(|cells| quantile(cells, 0.5)).collect();
+        let mut picks = sample(ROWS_FOR_CENTRE).cycle();
+        let mut next = |point: &mut [f64]| read(picks.next().unwrap_or(0), point);
+        let mut centre = vec![0.0; columns];
+        rough_median(
+            &mut next,
+            &mut centre,
+            &mut vec![0.0; 2 * ROWS_FOR_CENTRE.ilog(3) as usize * columns],
+        );
         let mut lengths: Vec<f64> = sample(ROWS_FOR_SCALE)
             .map(|row| {
                 read(row, &mut point);
                 let offsets = point.iter().zip(&centre).map(|(x, centre)| x - centre);
                 match norm {
-                    Norm::Euclidean => length(offsets),
+                    Norm::Euclidean => {
+                        match sum_of(&point, &centre, |x, centre| (x - centre) * (x - centre)) {
+                            squared @ 1e-280..1e280 => squared.sqrt(),
+                            _ => length(offsets),
+                        }
+                    }
                     _ => offsets.fold(0.0, |most, offset| offset.abs().max(most)),
                 }
             })
@@ -206,8 +207,8 @@ impl Quantiser {
         let columns = self.centre.len();
         let mut radii = [[0.0; PANEL]; 2];
         let mut done = 0;
-        // A point this short does not fill a vector, so the lanes take a point each.
-        if columns < 16 && points.len() == PANEL * columns {
+        // For points this short it is quicker if the lanes take one each.
+        if columns < 100 && points.len() == PANEL * columns {
             let (mut extents, mut errors) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 0.0));
             let mut squares = i32x16::splat(simd, 0);
             for (column, &centre) in self.centre.iter().enumerate() {
@@ -268,6 +269,24 @@ impl Quantiser {
         let below = error.sqrt() as f32 * self.loosen + SPARE;
         let excess = (length * self.scale - self.ball).max(0.0) as f32;
         Radius { below, above: below + excess * self.loosen }
+    }
+}
+
+/// Each column's median of three medians of three, and so on, of the points that `next` gives. Every
+/// two points' worth of `room` add a level.
+fn rough_median(next: &mut dyn FnMut(&mut [f64]), median: &mut [f64], room: &mut [f64]) {
+    if room.is_empty() {
+        return next(median);
+    }
+    let (second, room) = room.split_at_mut(median.len());
+    let (third, room) = room.split_at_mut(median.len());
+    for point in [&mut *median, &mut *second, &mut *third] {
+        rough_median(next, point, room);
+    }
+    let low = |a: f64, b: f64| if a < b { a } else { b };
+    let high = |a: f64, b: f64| if a > b { a } else { b };
+    for ((a, &b), &c) in median.iter_mut().zip(&*second).zip(&*third) {
+        *a = high(low(*a, b), low(high(*a, b), c));
     }
 }
 
