@@ -172,6 +172,34 @@ proptest! {
 }
 
 #[test]
+fn ties_are_scipys_without_the_matrix() {
+    const ROWS: usize = 900;
+    let shapes = [(Engine::KdTree, 2, 40.0), (Engine::KdTree, 4, 9.0), (Engine::Screen, 12, 4.0)];
+    let rules = [
+        (Method::Ward, Metric::Euclidean),
+        (Method::Average, Metric::SqEuclidean),
+        (Method::Weighted, Metric::Cosine),
+    ];
+    for (engine, columns, steps) in shapes {
+        let tenths = |cell: f64| (cell * steps + 1.0).round() / 10.0;
+        let cells: Vec<f64> = cells(ROWS * columns, 7, false).into_iter().map(tenths).collect();
+        let table = Matrix::new(&cells, ROWS, columns).unwrap();
+        for (method, metric) in &rules {
+            let distances = pdist::<f64>(table, metric, None).unwrap();
+            let stored = linkage_condensed(Condensed::new(&distances).unwrap(), *method, None);
+            let (mut options, control) = (Options::new(*method), Control::new());
+            options.forced = Some(Forced { engine, as_if_large: false });
+            let searched = linkage(table, metric, options, Some(&control)).unwrap();
+            assert_eq!(control.progress().stage, "tied merges", "{method:?} by {engine:?}");
+            for (ours, theirs) in searched.merges().iter().zip(stored.unwrap().merges()) {
+                assert_eq!((ours.left, ours.right), (theirs.left, theirs.right), "{method:?}");
+                assert!((ours.height - theirs.height).abs() <= 1e-9 * theirs.height + 1e-14);
+            }
+        }
+    }
+}
+
+#[test]
 fn threads_change_no_bit_of_any_rule() {
     const ROWS: usize = 2100;
     let cells = cells(ROWS * 6, 0, true);

@@ -65,6 +65,10 @@ def linkage(
            [ 0.,  1.,  7.,  2.],
            [ 4.,  5., 28.,  4.]])
     """
+    if beta is None and not kwargs and not optimal_ordering:
+        plain = _native.linkage_if_plain(y, method, metric)
+        if plain is not None:
+            return plain
     rule = _native.Method(str(method), beta=beta)
     data, native = as_table(y, "y"), None
     if data.ndim not in (1, 2):

@@ -8,11 +8,14 @@ use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
 
 use super::Job;
 
 /// Some tens of microseconds, after which a waiting thread suspects that the other is not running.
 const SPINS: usize = 1000;
+/// A few time slices: long enough to tell a busy machine from a page fault.
+const TRIAL: Duration = Duration::from_millis(20);
 
 /// The leader's handle on helpers that spin until it has a step for them.
 ///
@@ -23,6 +26,11 @@ pub(crate) struct Team<'a> {
     steps: u64,
     /// For each helper, whether the leader had to do its last part.
     absent: Vec<bool>,
+    /// When the current trial began, and how much of it went on waiting for stalled helpers.
+    trial: Option<(Instant, Duration)>,
+    /// With more threads than cores, a helper often loses its core in mid-step. The leader then
+    /// does every part itself for a while.
+    alone_until: Option<Instant>,
 }
 
 #[repr(C, align(128))]
@@ -80,7 +88,12 @@ impl Job<'_> {
         };
         // A leader that waited in rayon could pick up its own helper, and spin for ever.
         let absent = vec![true; helpers];
-        let lead = move || lead(&mut Team { board, steps: 0, absent }, self.serial());
+        let lead = move || {
+            lead(
+                &mut Team { board, steps: 0, absent, trial: None, alone_until: None },
+                self.serial(),
+            )
+        };
         if helpers == 0 {
             return lead();
         }
@@ -112,10 +125,14 @@ impl Team<'_> {
         combine: impl Fn(R, R) -> R,
     ) -> R {
         assert_eq!(states.len(), self.size());
-        let (own, others) = states.split_first_mut().expect("a team has a leader");
-        if others.is_empty() {
-            return step(own);
+        if let [only] = states {
+            return step(only);
         }
+        self.alone_until.take_if(|until| Instant::now() >= *until);
+        if self.alone_until.is_some() {
+            return states.iter_mut().map(step).reduce(combine).expect("a team has a leader");
+        }
+        let (own, others) = states.split_first_mut().expect("a team has a leader");
         let board = self.board;
         // SAFETY: the last step is finished, so nobody reads these.
         unsafe {
@@ -147,7 +164,22 @@ impl Team<'_> {
             for (index, absent) in self.absent.iter_mut().enumerate() {
                 *absent |= !is_finished(&board.helpers[index]) && board.attempt(index, number);
             }
-            spin_until(all_finished);
+            let waiting = Instant::now();
+            while !spin(all_finished) {
+                std::thread::yield_now();
+            }
+            self.note_stall(waiting);
+        }
+    }
+
+    fn note_stall(&mut self, since: Instant) {
+        let (now, (began, stalled)) =
+            (Instant::now(), self.trial.take().unwrap_or((since, Duration::ZERO)));
+        let (length, stalled) = (now - began, stalled + (now - since));
+        if length < TRIAL {
+            self.trial = Some((began, stalled));
+        } else if stalled > length / 2 {
+            self.alone_until = Some(now + 10 * TRIAL);
         }
     }
 }
@@ -162,7 +194,13 @@ impl Board {
     fn help(&self, index: usize) {
         let mut seen = 0;
         loop {
-            spin_until(|| self.number.load(Relaxed) != seen);
+            for idle in 0.. {
+                match idle {
+                    _ if spin(|| self.number.load(Relaxed) != seen) => break,
+                    ..20 => std::thread::yield_now(),
+                    _ => std::thread::sleep(Duration::from_micros(200)),
+                }
+            }
             seen = self.number.load(Acquire);
             if seen == u64::MAX {
                 return;
@@ -207,14 +245,6 @@ fn spin(ready: impl Fn() -> bool) -> bool {
             false
         }
     })
-}
-
-fn spin_until(ready: impl Fn() -> bool) {
-    if !spin(&ready) {
-        while !ready() {
-            std::thread::yield_now();
-        }
-    }
 }
 
 #[cfg(test)]

@@ -5,9 +5,9 @@ use super::prepared::Prepared;
 use super::rows::{Rows, normalise};
 use super::sums::Sums;
 use super::{Metric, Options, exact};
-use crate::Result;
 use crate::job::Job;
 use crate::search::screen::length;
+use crate::{Result, memory};
 
 /// Directions whose 1 - cosine is below this differ only by the rounding of their lengths.
 const SAME_DIRECTION: f64 = 1e-26;
@@ -103,11 +103,12 @@ pub(super) fn fill_empty_clusters(
     if !sums.weights.contains(&0.0) {
         return Ok(false);
     }
-    let mut labels = sums.labels.clone();
+    let mut labels = memory::collect(sums.labels.iter().copied())?;
     let distances = rows.distances(centres, &labels, job)?;
     let mut sizes = vec![0_usize; sums.weights.len()];
     labels.iter().for_each(|&label| sizes[label as usize] += 1);
-    let mut farthest: Vec<usize> = (0..rows.len).filter(|&row| distances[row] > 0.0).collect();
+    let mut farthest = memory::collect(0..rows.len)?;
+    farthest.retain(|&row| distances[row] > 0.0);
     let order = |a: &usize, b: &usize| distances[*b].total_cmp(&distances[*a]).then(a.cmp(b));
     // Each cluster either takes one row or withholds one, so k rows are enough.
     if farthest.len() > sizes.len() {
@@ -238,7 +239,7 @@ impl Brake {
 
 /// The mean of the columns' variances, zoomed.
 fn mean_variance(rows: &Rows, job: Job) -> Result<f64> {
-    let (mut sums, labels) = (Sums::new(rows, 1)?, vec![0; rows.len]);
+    let (mut sums, labels) = (Sums::new(rows, 1)?, memory::zeroed("the labels", rows.len, 1)?);
     sums.update(rows, &labels, job)?;
     Ok(rows.cost(&sums.means, &labels, job)? / sums.weights[0] / rows.columns as f64)
 }

@@ -11,7 +11,7 @@ use super::rows::Rows;
 use super::sums::find_moves;
 use super::sweep::{Sweep, every_centre, pad};
 use crate::Result;
-use crate::job::Job;
+use crate::job::{Job, Scatter};
 use crate::matrix::blocks;
 use crate::memory::zeroed;
 use crate::search::screen::{EMPTY, PANEL, Panel, Quantiser, set_lane, tile};
@@ -71,9 +71,10 @@ impl Patches {
         let tasks = blocks(rows.len, size).zip(by_place.chunks_mut(size));
         let new_state = || {
             let sweep = Sweep::new(rows, Some(&self.order), codebook)?;
-            Ok((sweep, <[Vec<u32>; PANEL]>::default(), vec![0; size], Vec::new()))
+            Ok((sweep, <[Vec<u32>; PANEL]>::default(), vec![0; size]))
         };
-        let states = job.for_each_with(tasks, new_state, |(sweep, lists, found, moves), (block, old)| {
+        let labels = Scatter::new(labels);
+        job.for_each_with(tasks, new_state, |(sweep, lists, found), (block, old)| {
             let found = &mut found[..block.len()];
             dispatch!(job.level, simd => {
                 for (region, found) in (block.start / REGION..).zip(found.chunks_mut(REGION)) {
@@ -90,13 +91,14 @@ impl Patches {
                     }
                 }
                 sweep.settle(simd, block.start, found);
-                find_moves(simd, old, found, |place, _, to| moves.push((self.order[block.start + place], to)));
+                find_moves(simd, old, found, |place, _, to| {
+                    let row = self.order[block.start + place] as usize;
+                    // SAFETY: each row has one place, and each place belongs to one task.
+                    unsafe { labels.slice_mut(row..row + 1)[0] = to };
+                });
             });
             Ok(())
         })?;
-        for (_, _, _, moves) in states {
-            moves.into_iter().for_each(|(row, label)| labels[row as usize] = label);
-        }
         Ok(())
     }
 }

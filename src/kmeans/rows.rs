@@ -12,7 +12,7 @@ use super::sparse::Outline;
 use crate::distance::missing::first_undefined;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
-use crate::memory::zeroed;
+use crate::memory::{self, zeroed};
 use crate::search::screen::length;
 use crate::{Error, Matrix, Result, Values};
 
@@ -76,8 +76,9 @@ impl<'a> Rows<'a> {
         }
         let mut weights = Cow::Borrowed(weights);
         if weights.contains(&0.0) {
-            let present: Vec<usize> = (0..self.len).filter(|&row| weights[row] > 0.0).collect();
-            weights = present.iter().map(|&row| weights[row]).collect();
+            let mut present = memory::collect(0..self.len)?;
+            present.retain(|&row| weights[row] > 0.0);
+            weights = memory::collect(present.iter().map(|&row| weights[row]))?.into();
             (self.len, self.present) = (present.len(), Some(present));
         }
         self.weights = weights.iter().any(|&weight| weight != 1.0).then_some(weights);

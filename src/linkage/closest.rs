@@ -17,9 +17,6 @@ use crate::search::kdtree::KdTree;
 use crate::search::shortlist::Shortlists;
 use crate::{Result, memory};
 
-/// A team member with fewer cells of the table than this waits longer than it works.
-const CELLS_PER_MEMBER: usize = 100_000;
-
 enum Index {
     Kd(KdTree),
     Screen(Box<Cells>, Shortlists<LISTED>),
@@ -56,9 +53,10 @@ pub(super) fn joins(
         let (cells, lists) = (Cells::new(summaries, count, job)?, Shortlists::new(count, job)?);
         cells.search(summaries, &everyone, &lists, None, job)?;
         found = memory::collect(everyone.iter().map(|&cluster| head(&lists, cluster, ties)))?;
-        (Index::Screen(Box::new(cells), lists), count * summaries.space.columns / CELLS_PER_MEMBER)
+        let members = cells.useful_team();
+        (Index::Screen(Box::new(cells), lists), members)
     };
-    let heap = Heap::new(&memory::collect(found.iter().map(|found: &Found| found.cost))?);
+    let heap = Heap::new(&memory::collect(found.iter().map(|found: &Found| found.cost))?)?;
     let stamps = || memory::zeroed("the nearest neighbours", count, 1);
     let (changed, searched) = (stamps()?, stamps()?);
     let mut queue = Queue { summaries, index, found, heap, changed, searched, merges: 0, ties };

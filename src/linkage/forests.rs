@@ -1,15 +1,18 @@
 //! The two ways in which clusters with a centre find their neighbours: a kd-tree, or shortlists.
 
+use std::sync::Mutex;
+
 use fearless_simd::dispatch;
 
+use super::replay::Contests;
 use super::rounds::{Forest, Found};
 use super::summaries::Summaries;
 use super::ties::Ties;
-use crate::job::{Job, Scatter};
+use crate::job::{Job, Scatter, Team};
 use crate::search::cells::Cells;
 use crate::search::kdtree::{KdTree, Queries};
 use crate::search::shortlist::{Shortlist, Shortlists};
-use crate::search::{NONE, Sites};
+use crate::search::{NONE, Sites, Tolerance};
 use crate::{Result, memory};
 
 /// Neighbours kept for each cluster. Longer lists spare few searches and slow every one.
@@ -115,6 +118,54 @@ impl<C: Clusters> Forest for KdForest<'_, C> {
     }
 }
 
+/// Asks a kd-tree for every cluster that may be the nearest. The answer is the limit on their cost.
+struct ContestQueries<'a>(Tolerance, Mutex<&'a mut Vec<(u32, f64)>>);
+
+impl Queries for ContestQueries<'_> {
+    type Answer = f64;
+
+    fn begin(&self, _: u32) -> f64 {
+        f64::INFINITY
+    }
+
+    fn limit(limit: &f64) -> f64 {
+        *limit
+    }
+
+    fn offer(&self, limit: &mut f64, other: u32, cost: f64) {
+        if cost <= *limit {
+            *limit = limit.min(self.0.above(cost));
+            self.1.lock().expect("no query panics").push((other, cost));
+        }
+    }
+
+    fn end(&self, _: u32, limit: f64) {
+        self.1.lock().expect("no query panics").retain(|&(_, cost)| cost <= limit);
+    }
+}
+
+impl<C: Clusters + Send> Contests for KdForest<'_, C> {
+    fn prepare(&mut self, _: Job) -> Result<usize> {
+        Ok(1)
+    }
+
+    fn cost(&self, a: u32, b: u32) -> f64 {
+        self.clusters.cost(a, b, f64::INFINITY)
+    }
+
+    fn contenders(
+        &mut self,
+        cluster: u32,
+        found: &mut Vec<(u32, f64)>,
+        _: &mut Team,
+        job: Job,
+    ) -> Result<()> {
+        let queries = ContestQueries(self.ties.tolerance, found.into());
+        self.tree.search_one(self.clusters, cluster, &queries, job);
+        Ok(())
+    }
+}
+
 /// Keeps a shortlist for each cluster, and screens all others only when that runs out.
 ///
 /// A list's bound outlives other clusters' merges, by reducibility. A union inherits its halves'
@@ -166,6 +217,15 @@ impl<'a> ListForest<'a> {
         }
     }
 
+    /// Rewrites a list in terms of today's clusters. The caller then updates `listed`.
+    #[inline(always)]
+    fn refresh(&self, cluster: u32) {
+        let mut list = self.lists.lock(cluster);
+        let bound = list.bound;
+        let old = std::mem::replace(&mut *list, Shortlist::new(bound));
+        self.carry_over(cluster, &old, &mut list);
+    }
+
     /// A cost that the lowest few clusters' neighbours are within.
     ///
     /// A cluster far above it will not merge soon. In high dimension its nearest few will, and so
@@ -193,10 +253,7 @@ impl Forest for ListForest<'_> {
         let work = wanted.len() * LISTED * self.summaries.columns();
         job.sized(work).for_each(wanted.chunks(64), |wanted| {
             dispatch!(job.level, _ => for &cluster in wanted {
-                let mut list = self.lists.lock(cluster);
-                let bound = list.bound;
-                let old = std::mem::replace(&mut *list, Shortlist::new(bound));
-                self.carry_over(cluster, &old, &mut list);
+                self.refresh(cluster);
             });
             Ok(())
         })?;
@@ -246,5 +303,51 @@ impl Forest for ListForest<'_> {
         })?;
         pairs.iter().for_each(|&[kept, _]| self.listed[kept as usize] = self.batch);
         self.cells.update(self.summaries, pairs, job)
+    }
+}
+
+impl Contests for ListForest<'_> {
+    fn prepare(&mut self, job: Job) -> Result<usize> {
+        if self.lists.lock(0).first().is_none() {
+            job.begin("nearest neighbours", self.successors.len());
+            self.cells.search(self.summaries, &self.successors, &self.lists, None, job)?;
+        }
+        Ok(self.cells.useful_team())
+    }
+
+    fn cost(&self, a: u32, b: u32) -> f64 {
+        self.summaries.cost(a, b, f64::INFINITY)
+    }
+
+    fn contenders(
+        &mut self,
+        cluster: u32,
+        found: &mut Vec<(u32, f64)>,
+        team: &mut Team,
+        job: Job,
+    ) -> Result<()> {
+        dispatch!(job.level, _ => self.refresh(cluster));
+        self.listed[cluster as usize] = self.batch;
+        let read = || {
+            let list = *self.lists.lock(cluster);
+            (list, list.first().map_or(f64::INFINITY, |(_, cost)| self.ties.tolerance.above(cost)))
+        };
+        let (mut list, mut limit) = read();
+        if limit >= list.bound {
+            self.cells.search_one(self.summaries, cluster, &self.lists, team, job)?;
+            (list, limit) = read();
+        }
+        if limit < list.bound {
+            found.extend(list.iter().take_while(|&(_, cost)| cost <= limit));
+            return Ok(());
+        }
+        // More tie than a list can hold.
+        dispatch!(job.level, _ => for (other, &successor) in (0..).zip(&self.successors) {
+            if other == successor && other != cluster {
+                let cost = self.summaries.cost(cluster, other, limit);
+                found.extend((cost <= limit).then_some((other, cost)));
+            }
+        });
+        Ok(())
     }
 }

@@ -4,6 +4,8 @@
 //! trees depend on that. So every comparison is strict, the left child wins a tie, the heap is
 //! built bottom-up, and a pop moves the last entry to the root.
 
+use crate::{Result, memory};
+
 pub(super) struct Heap {
     entries: Vec<(f64, u32)>,
     positions: Vec<u32>,
@@ -11,11 +13,12 @@ pub(super) struct Heap {
 
 impl Heap {
     /// A heap of the slots `0..keys.len()`.
-    pub fn new(keys: &[f64]) -> Self {
-        let entries = keys.iter().copied().zip(0..).collect();
-        let mut heap = Self { entries, positions: (0..keys.len() as u32).collect() };
+    pub fn new(keys: &[f64]) -> Result<Self> {
+        let slots = 0..keys.len() as u32;
+        let entries = memory::collect(keys.iter().copied().zip(slots.clone()))?;
+        let mut heap = Self { entries, positions: memory::collect(slots)? };
         (0..keys.len() / 2).rev().for_each(|position| heap.sift_down(position));
-        heap
+        Ok(heap)
     }
 
     /// The slot with the least key, and that key.

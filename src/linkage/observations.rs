@@ -4,26 +4,21 @@ use std::sync::Arc;
 
 use super::assemble::{Join, sort_by_height};
 use super::duplicates::Distinct;
-use super::forests::{KdForest, ListForest};
-use super::members::{Budget, Clouds, Members, Screen};
+use super::members::{Budget, Members, Screen};
 use super::planner::{self, Engine, MOST_ROWS_FOR_SCIPYS_TIES};
+use super::searches::{Outcome, Search};
 use super::space::{Geometry, LEAST_EXACT_COST, Space};
-use super::spanning::{self, KdFinder, ScreenFinder, TileFinder};
-use super::summaries::Summaries;
+use super::spanning::{self, TileFinder};
 use super::ties::Ties;
-use super::{Method, Options, closest, rounds, stored};
+use super::{Method, Options, replay, stored};
 use crate::distance::defined::{ensure_defined, ensure_rows_defined};
 use crate::distance::kernels::{self, Kernel};
 use crate::distance::points::Points;
 use crate::distance::{Metric, pairwise};
 use crate::job::Job;
-use crate::search::cells::Cells;
-use crate::search::kdtree::{KdTree, sort_spatially};
+use crate::search::kdtree::sort_spatially;
 use crate::search::{Sites, Tolerance};
 use crate::{Error, Matrix, Result, memory};
-
-/// Neighbours kept for each point when a kd-tree makes searching again cheap.
-const LISTED_IN_KD_TREE: usize = 3;
 
 struct Task<'a> {
     table: Matrix<'a>,
@@ -45,6 +40,9 @@ pub(super) fn joins(
     job: Job,
 ) -> Result<Vec<Join>> {
     ensure_defined(table, metric, job)?;
+    if planner::is_small(table.rows(), options) && metric.exponents().is_some() {
+        return stored::joins_of_rows(pairwise::condensed_of(table, metric, job)?, options, job);
+    }
     let kernel = kernels::fit(metric, &[table], job)?;
     let is_large = table.rows() > MOST_ROWS_FOR_SCIPYS_TIES
         || options.forced.is_some_and(|forced| forced.as_if_large);
@@ -90,6 +88,7 @@ impl Task<'_> {
             && collapses
             && self.keeps_scipys_ties
             && method != Method::Single
+            && !planner::can_replay(engine, self.geometry, self.options)
             && Distinct::collapse(table, None, self.options, job)?.joins.len() > 1
         {
             return Ok(None);
@@ -227,52 +226,35 @@ impl Task<'_> {
             let spoilt = ties.seen() || underflowed(&joins, units.distance(LEAST_EXACT_COST));
             return Ok((!spoilt).then_some(joins));
         }
-        let mut joins = search(engine == Engine::KdTree, space, options, ties, self.job)?;
-        if ties.seen() || underflowed(&joins, LEAST_EXACT_COST) {
-            return Ok(None);
+        let can_replay = ties.is_watching() && planner::can_replay(engine, self.geometry, options);
+        let replay = can_replay.then_some(replay::Table {
+            matrix: self.table,
+            kernel: &self.kernel,
+            rows,
+            options,
+            units,
+            tolerance: ties.tolerance,
+            sums_alike: self.factors.is_empty() && units.geometry != Geometry::Angle,
+        });
+        let search = Search { engine, options, ties, replay, job: self.job };
+        let mut outcome = search.run(space)?;
+        if can_replay && matches!(outcome, Outcome::Costs(_)) && ties.seen() {
+            outcome = search.run(self.space(units.geometry, rows)?)?;
         }
+        let mut joins = match outcome {
+            Outcome::Replayed(joins) => {
+                let least = units.distance(LEAST_EXACT_COST);
+                return Ok(joins.filter(|joins| !underflowed(joins, least)));
+            }
+            Outcome::Costs(joins) if ties.seen() || underflowed(&joins, LEAST_EXACT_COST) => {
+                return Ok(None);
+            }
+            Outcome::Costs(joins) => joins,
+        };
         joins.iter_mut().for_each(|join| join.height = units.distance(join.height));
         if joins.len() + 1 < rows.len() {
             joins = self.by_members(joins, None, rows, options, ties)?;
         }
         Ok((!ties.seen()).then_some(joins))
     }
-}
-
-/// The joins that searches of a kd-tree, or else the screen, find. Heights are costs.
-fn search(
-    use_kd_tree: bool,
-    space: Space,
-    options: Options,
-    ties: &Ties,
-    job: Job,
-) -> Result<Vec<Join>> {
-    let (count, method) = (space.len(), options.method);
-    if method == Method::Single {
-        if !use_kd_tree {
-            let finder = &mut ScreenFinder(&space, Cells::new(&space, count, job)?);
-            return spanning::edges(finder, count, ties, job);
-        }
-        let finder = &mut KdFinder(&space, KdTree::new(&space, count, job)?);
-        return match ties.is_watching() {
-            true => spanning::edges::<16, _>(finder, count, ties, job),
-            false => spanning::edges::<LISTED_IN_KD_TREE, _>(finder, count, ties, job),
-        };
-    }
-    let by_members = planner::needs_members(Some(space.units.geometry), options);
-    let summaries = &mut Summaries::new(space, options, job)?;
-    let joins = if !method.is_reducible() {
-        return closest::joins(summaries, use_kd_tree, ties, job);
-    } else if !use_kd_tree {
-        rounds::joins(&mut ListForest::new(summaries, ties, job)?, count, 1, ties, job)?
-    } else if by_members {
-        // A mean over large clusters is cheaper in bulk, from tiles.
-        let enough = if method == Method::Complete { 1 } else { (count / 16).clamp(1, 4000) };
-        let clusters = &mut Clouds::new(summaries, method, job)?;
-        rounds::joins(&mut KdForest::new(clusters, ties, job)?, count, enough, ties, job)?
-    } else {
-        rounds::joins(&mut KdForest::new(summaries, ties, job)?, count, 1, ties, job)?
-    };
-    ties.note_heights(&joins);
-    Ok(joins)
 }

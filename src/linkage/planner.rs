@@ -8,6 +8,7 @@ use crate::search::screen;
 /// Up to this many rows, ties are broken as SciPy breaks them, from stored distances if need be.
 pub(super) const MOST_ROWS_FOR_SCIPYS_TIES: usize = 20_000;
 const TOO_MANY_TO_STORE: usize = MOST_ROWS_FOR_SCIPYS_TIES + 1;
+const FEWEST_ROWS_TO_SEARCH: usize = 200;
 
 /// A way to build the tree. All give the same one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,11 @@ pub struct Forced {
     pub as_if_large: bool,
 }
 
+/// Whether [`choose`] would store the distances, whatever the metric.
+pub(super) fn is_small(rows: usize, options: Options) -> bool {
+    rows < FEWEST_ROWS_TO_SEARCH && options.forced.is_none()
+}
+
 pub(super) fn choose(
     rows: usize,
     columns: usize,
@@ -48,7 +54,7 @@ pub(super) fn choose(
     let for_kd_tree = match options.method {
         _ if by_members => corners.max(1000.0),
         Method::Single => (3.0 * corners).max(500.0),
-        _ => (5.0 * corners).max(200.0),
+        _ => (5.0 * corners).max(FEWEST_ROWS_TO_SEARCH as f64),
     };
     let (for_screen, for_passes) = match by_members {
         true => ((5000 + 40 * columns).min(TOO_MANY_TO_STORE), TOO_MANY_TO_STORE),
@@ -78,6 +84,17 @@ fn can_run(engine: Engine, columns: usize, geometry: Option<Geometry>, options: 
             columns <= MOST_COLUMNS && (by_points || summarised)
         }
     }
+}
+
+/// Whether a search can settle ties by [replay](super::replay), which needs a chain that it can
+/// drive to the end.
+pub(super) fn can_replay(engine: Engine, geometry: Option<Geometry>, options: Options) -> bool {
+    let is_searched = match options.method {
+        Method::Single => false,
+        Method::Complete => engine == Engine::KdTree,
+        method => method.is_reducible() && !needs_members(geometry, options),
+    };
+    is_searched && options.weights.is_none()
 }
 
 /// Whether the rule's distances are a maximum or a mean over members, with no shorter way.

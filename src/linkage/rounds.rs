@@ -69,6 +69,8 @@ struct Rounds {
 }
 
 /// Merges among `count` clusters until at most `enough` are left, or none can. Heights are costs.
+///
+/// A tie in the first round leaves the forest unmerged, and gives no joins.
 pub(super) fn joins(
     forest: &mut impl Forest,
     count: usize,
@@ -100,7 +102,7 @@ pub(super) fn joins(
         if rounds.round == 1 {
             ties.note_heights(&joins);
             if ties.seen() {
-                break;
+                return Ok(Vec::new());
             }
             job.begin("merges", count - enough);
         }

@@ -2,7 +2,7 @@
 
 use numpy::ndarray::Dimension;
 use numpy::prelude::*;
-use numpy::{Element, PyArray2, PyArrayDyn, PyReadonlyArray, PyReadonlyArrayDyn};
+use numpy::{Element, PyArray2, PyArrayDyn, PyReadonlyArray, PyReadonlyArrayDyn, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -25,7 +25,14 @@ impl<'py> FromPyObject<'_, 'py> for Floats<'py> {
     }
 }
 
-impl Floats<'_> {
+impl<'py> Floats<'py> {
+    /// The array, if it is a plain one with that many dimensions and needs no conversion.
+    pub fn plain(array: &Bound<'py, PyAny>, dimensions: usize) -> Option<Self> {
+        let array = array.cast_exact::<PyUntypedArray>().ok()?;
+        (array.ndim() == dimensions && array.is_c_contiguous() && array.is_aligned())
+            .then(|| array.extract().ok())?
+    }
+
     pub fn values(&self) -> PyResult<Values<'_>> {
         Ok(match self {
             Self::F32(array) => Values::F32(slice(array)?),

@@ -1,7 +1,7 @@
 //! Bindings for [`crate::distance`].
 
 use numpy::prelude::*;
-use numpy::{Element, PyReadonlyArrayDyn, PyReadwriteArrayDyn, PyUntypedArray};
+use numpy::{Element, PyReadonlyArrayDyn, PyReadwriteArrayDyn};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
@@ -96,11 +96,7 @@ fn pairwise_if_plain<'py>(
     first: &Bound<'py, PyAny>,
     second: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let plain = |array: &Bound<'py, PyAny>| -> Option<Floats<'py>> {
-        let array = array.cast_exact::<PyUntypedArray>().ok()?;
-        (array.ndim() == 2 && array.is_c_contiguous() && array.is_aligned())
-            .then(|| array.extract().ok())?
-    };
+    let plain = |array| Floats::plain(array, 2);
     let name = metric.extract::<&str>().ok();
     let (Some(Ok(named)), Some(first), second @ (None | Some(Some(_)))) =
         (name.map(str::parse), plain(first), second.map(plain))

@@ -7,9 +7,8 @@ use pyo3::prelude::*;
 use super::arrays::{Floats, slice, table};
 use super::distance::{PyMetric, distance_work};
 use super::runtime::run;
-use crate::distance::Condensed;
+use crate::distance::{Condensed, Metric};
 use crate::linkage::{self, Engine, Forced, Method, Options};
-use crate::tree::Dendrogram;
 
 /// A linkage method with its options, other than weights.
 #[pyclass(name = "Method", module = "clustrs._clustrs.linkage", frozen)]
@@ -76,26 +75,60 @@ fn linkage_matrix<'py>(
     weights: Option<PyReadonlyArray1<'py, f64>>,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     let options = Options { weights: weights.as_ref().map(slice).transpose()?, ..method.0 };
-    let flat = |tree: Dendrogram| tree.to_linkage_matrix().into_flattened();
-    let cells = match metric {
-        Some(PyMetric(metric)) => {
+    tree_of(py, &data, metric.map(|metric| &metric.0), options)
+}
+
+/// [`linkage_matrix`] for a plain array and plain names that raise no question, or else `None`.
+/// On a tiny input, Python's checks would take longer than all the rest.
+#[pyfunction]
+fn linkage_if_plain<'py>(
+    data: &Bound<'py, PyAny>,
+    method: &Bound<'py, PyAny>,
+    metric: &Bound<'py, PyAny>,
+) -> PyResult<Option<Bound<'py, PyArray2<f64>>>> {
+    let py = data.py();
+    let Ok(Ok(options)) = method.extract::<&str>().map(str::parse::<Options>) else {
+        return Ok(None);
+    };
+    if let Some(distances) = Floats::plain(data, 1) {
+        let has_pairs = distances.values()?.len() > 0;
+        return has_pairs.then(|| tree_of(py, &distances, None, options)).transpose();
+    }
+    let (Some(data), Ok(Ok(metric))) =
+        (Floats::plain(data, 2), metric.extract::<&str>().map(str::parse))
+    else {
+        return Ok(None);
+    };
+    let table = data.matrix()?;
+    let is_allowed = metric == Metric::Euclidean || !options.method.is_geometric();
+    // A square table may be distances by mistake.
+    let is_plain = is_allowed && table.rows() >= 2 && table.rows() != table.columns();
+    is_plain.then(|| tree_of(py, &data, Some(&metric), options)).transpose()
+}
+
+fn tree_of<'py>(
+    py: Python<'py>,
+    data: &Floats,
+    metric: Option<&Metric>,
+    options: Options,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let tree = match metric {
+        Some(metric) => {
             let table = data.matrix()?;
             let work = distance_work(table, table, metric);
-            run(py, work, |control| linkage::linkage(table, metric, options, control).map(flat))?
+            run(py, work, |control| linkage::linkage(table, metric, options, control))?
         }
         None => {
             let distances = Condensed::from_values(data.values()?)?;
             let work = distances.values().len();
-            run(py, work, |control| {
-                linkage::linkage_condensed(distances, options, control).map(flat)
-            })?
+            run(py, work, |control| linkage::linkage_condensed(distances, options, control))?
         }
     };
-    let merges = cells.len() / 4;
-    table(py, cells, merges, 4)
+    table(py, tree.to_linkage_matrix().into_flattened(), tree.merges().len(), 4)
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyMethod>()?;
+    module.add_function(wrap_pyfunction!(linkage_if_plain, module)?)?;
     module.add_function(wrap_pyfunction!(linkage_matrix, module)?)
 }

@@ -217,7 +217,7 @@ def test_the_interpreter_lives_however_little_memory_is_left():
             lambda: clustrs.kmeans(wide, 2, n_init=1),
             lambda: clustrs.kmeans(tall, 9, n_init=1, max_iter=2),
         ]:
-            for spare in [1 << 20, 4 << 20, 12 << 20, 24 << 20, 48 << 20]:
+            for spare in [1 << 20, 4 << 20, 11 << 20, 12 << 20, 24 << 20, 48 << 20]:
                 if os.fork() == 0:
                     clustrs.options(threads=2)
                     clustrs.pdist(tall[:2000])
@@ -230,7 +230,7 @@ def test_the_interpreter_lives_however_little_memory_is_left():
                     os._exit(0)
                 print(os.wait()[1])
     """)
-    assert printed == ["0"] * 40
+    assert printed == ["0"] * 48
 
 
 def test_a_job_beyond_the_machine_says_what_would_fit():

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from clustrs._arrays import Floats
 from clustrs._clustrs.distance import Metric
 
-__all__ = ["Method", "linkage"]
+__all__ = ["Method", "linkage", "linkage_if_plain"]
 
 @final
 class Method:
@@ -29,3 +29,6 @@ class Method:
 def linkage(
     data: Floats, metric: Metric | None, method: Method, weights: NDArray[np.float64] | None = None
 ) -> NDArray[np.float64]: ...
+def linkage_if_plain(
+    data: object, method: object, metric: object
+) -> NDArray[np.float64] | None: ...

@@ -9,9 +9,11 @@ mod update;
 
 use fearless_simd::dispatch;
 
+pub(super) use self::orders::{Found, Store, chain};
 use self::rows::{Rows, Setup};
+pub(super) use self::scan::Nearest;
 use self::square::Square;
-use self::update::Update;
+pub(super) use self::update::Update;
 use super::assemble::{Join, sort_by_height};
 use super::method::pairs;
 use super::ties::Ties;

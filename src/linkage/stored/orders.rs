@@ -19,32 +19,37 @@ const MOST_SINGLE_ROWS: usize = 32;
 ///
 /// A store that was made with *bounds*, each slot's distance to the nearest higher one, searches
 /// only the higher slots, and keeps each search's result as the new bound.
-pub(super) trait Store {
+pub(in crate::linkage) trait Store {
     /// The number of slots.
     fn count(&self) -> usize;
-
-    /// The number of live unions that take memory of their own.
-    fn unions(&self) -> usize;
 
     fn is_live(&self, slot: usize) -> bool;
 
     fn distance(&self, first: usize, second: usize) -> f64;
 
     /// Says that a cluster will not be asked about for a while.
-    fn release(&mut self, slot: usize);
+    fn release(&mut self, _slot: usize) {}
 
     /// The nearest cluster. The lowest slot wins a tie.
     fn nearest(&mut self, slot: usize) -> Result<Nearest>;
+
+    /// Whether `other` is no farther from a cluster than its `nearest` is.
+    #[inline(always)]
+    fn is_as_near(&mut self, _slot: usize, other: Nearest, nearest: Nearest) -> bool {
+        other.distance <= nearest.distance
+    }
 
     /// Retires `x` into `y`, which is `gap` away, then finds what is nearest to `next`.
     fn merge(&mut self, x: usize, y: usize, gap: f64, next: usize) -> Result<Found>;
 
     /// The lower slots that the last merge's union came nearer to than their bounds, ascending.
-    fn undercut(&mut self) -> &[Nearest];
+    fn undercut(&mut self) -> &[Nearest] {
+        &[]
+    }
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Found {
+pub(in crate::linkage) struct Found {
     pub nearest: Nearest,
     /// The least distance from either half of the merge to any third cluster, if asked for.
     pub rival: f64,
@@ -67,7 +72,7 @@ pub(super) fn all(
     match method {
         _ if rows.count() == 1 => Ok(Vec::new()),
         Method::Single => prim(rows),
-        _ if method.is_reducible() => chain(rows, rows.count() - 1, usize::MAX, ties),
+        _ if method.is_reducible() => chain(rows, ties),
         _ => closest_first(rows, candidates, bounds),
     }
 }
@@ -85,26 +90,21 @@ fn prim(rows: &mut impl Store) -> Result<Vec<Join>> {
     Ok(joins)
 }
 
-/// Reducible rules, by the nearest-neighbour chain: `merges` joins, or fewer if `most_unions` come
-/// to be live at once. In each join the first slot names the union.
+/// Reducible rules, by the nearest-neighbour chain. In each join the first slot names the union.
 #[inline(always)]
-pub(super) fn chain(
-    rows: &mut impl Store,
-    merges: usize,
-    most_unions: usize,
-    ties: &Ties,
-) -> Result<Vec<Join>> {
+pub(in crate::linkage) fn chain(rows: &mut impl Store, ties: &Ties) -> Result<Vec<Join>> {
     let mut joins = Vec::with_capacity(rows.count());
     // Each cluster, and its distance from the one below.
     let mut chain = Vec::with_capacity(MOST_SINGLE_ROWS);
     chain.push(Nearest { distance: f64::INFINITY, slot: 0 });
     let mut lowest = 0;
     let mut nearest = rows.nearest(0)?;
-    while joins.len() < merges && rows.unions() < most_unions && !ties.seen() {
-        let top = chain[chain.len() - 1];
-        if top.distance <= ensure_in_range(nearest)?.distance {
-            let below = chain[chain.len() - 2].slot;
-            let (x, y) = (top.slot.min(below), top.slot.max(below));
+    while joins.len() + 1 < rows.count() && !ties.seen() {
+        ensure_in_range(nearest)?;
+        if let [.., below, top] = chain[..]
+            && rows.is_as_near(top.slot, Nearest { slot: below.slot, ..top }, nearest)
+        {
+            let (x, y) = (top.slot.min(below.slot), top.slot.max(below.slot));
             joins.push(Join::new(y, x, top.distance));
             chain.truncate(chain.len() - 2);
             if chain.is_empty() {
@@ -137,9 +137,9 @@ pub(super) fn chain(
 }
 
 #[inline(always)]
-fn ensure_in_range(nearest: Nearest) -> Result<Nearest> {
+fn ensure_in_range(nearest: Nearest) -> Result<()> {
     if nearest.distance.is_finite() {
-        return Ok(nearest);
+        return Ok(());
     }
     Err(Error::argument(
         "distances",
@@ -175,7 +175,7 @@ fn closest_first(
     mut candidates: Vec<u32>,
     bounds: &[f64],
 ) -> Result<Vec<Join>> {
-    let mut heap = Heap::new(bounds);
+    let mut heap = Heap::new(bounds)?;
     let mut successors = DisjointSets::new(rows.count());
     let (mut joins, last) = (Vec::with_capacity(rows.count()), rows.count() - 1);
     while joins.len() < last {

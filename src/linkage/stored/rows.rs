@@ -166,10 +166,6 @@ impl Store for Rows<'_, '_> {
         self.clusters.len()
     }
 
-    fn unions(&self) -> usize {
-        self.unions
-    }
-
     fn is_live(&self, slot: usize) -> bool {
         self.clusters[slot].own.size > 0.0
     }

@@ -10,7 +10,7 @@ use crate::matrix::widen;
 pub(super) const PADDING: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Nearest {
+pub(in crate::linkage) struct Nearest {
     pub distance: f64,
     pub slot: usize,
 }

@@ -100,10 +100,6 @@ impl<S: Simd> Store for Square<S> {
         self.count
     }
 
-    fn unions(&self) -> usize {
-        0
-    }
-
     fn is_live(&self, slot: usize) -> bool {
         self.sizes[slot] > 0.0
     }
@@ -111,8 +107,6 @@ impl<S: Simd> Store for Square<S> {
     fn distance(&self, first: usize, second: usize) -> f64 {
         self.cells[self.span(first).start + second]
     }
-
-    fn release(&mut self, _: usize) {}
 
     #[inline(always)]
     fn nearest(&mut self, slot: usize) -> Result<Nearest> {

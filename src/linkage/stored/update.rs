@@ -5,12 +5,12 @@
 use fearless_simd::prelude::*;
 
 use crate::distance::kernels::unit_scale;
-use crate::distance::tile::Lanes;
+use crate::distance::tile::{Lanes, fuses};
 use crate::linkage::method::pairs;
 use crate::linkage::{Method, Options};
 
 #[derive(Clone, Copy)]
-pub(super) struct Update {
+pub(in crate::linkage) struct Update {
     method: Method,
     squared: bool,
     /// Whether to scale each update near 1, which changes no bit that was in range.
@@ -50,7 +50,7 @@ impl Update {
     }
 
     #[inline(always)]
-    pub fn apply<S: Simd>(&self, simd: S, stretch: Stretch) {
+    pub(super) fn apply<S: Simd>(&self, simd: S, stretch: Stretch) {
         match self.method {
             Method::Single => stretch.pick(simd, |a, b| a.min(b)),
             Method::Complete => stretch.pick(simd, |a, b| b.max(a)),
@@ -58,23 +58,49 @@ impl Update {
         }
     }
 
+    /// The distance from the union of x and y to one cluster. It takes the distances from x, from
+    /// y and between them, and the three sizes. Not for within-groups.
+    pub fn one(&self, [a, b, gap]: [f64; 3], sizes: [f64; 3]) -> f64 {
+        let [x, y, _] = sizes.map(|size| Clusters { size, spread: 0.0 });
+        let (others, mut cell) = (Clusters { size: &sizes[2..], spread: &[0.0] }, [b]);
+        let stretch = &mut Stretch { x, y, gap, others, from_x: &[a], from_y: &mut cell };
+        match self.method {
+            Method::Single => return a.min(b),
+            Method::Complete => return a.max(b),
+            _ => self.recurrence(stretch, |sum| sum / (x.size + y.size)),
+        }
+        cell[0]
+    }
+
     /// Every caller shares one copy of the many loops.
     #[inline(never)]
     fn call_recurrence<S: Simd>(&self, simd: S, stretch: &mut Stretch) {
+        let total = stretch.x.size + stretch.y.size;
+        let is_small_integer = total == f64::from(total as u32);
         simd.vectorize(
             #[inline(always)]
-            || self.recurrence(stretch),
+            || match self.method {
+                Method::Average | Method::Centroid
+                    if fuses::<S>() && is_small_integer && !self.careful =>
+                {
+                    let reciprocal = 1.0 / total;
+                    self.recurrence(
+                        stretch,
+                        #[inline(always)]
+                        |sum| divide(sum, total, reciprocal),
+                    )
+                }
+                _ => self.recurrence(stretch, |sum| sum / total),
+            },
         );
     }
 
     #[inline(always)]
-    fn recurrence(&self, stretch: &mut Stretch) {
+    fn recurrence(&self, stretch: &mut Stretch, per_member: impl Fn(f64) -> f64) {
         let (nx, ny) = (stretch.x.size, stretch.y.size);
         match (self.method, self.squared) {
             (Method::Single | Method::Complete, _) => unreachable!("these pick a distance"),
-            (Method::Average, _) => {
-                self.each(stretch, |[a, b, ..], _| (nx * a + ny * b) / (nx + ny))
-            }
+            (Method::Average, _) => self.each(stretch, |[a, b, ..], _| per_member(nx * a + ny * b)),
             (Method::Weighted, _) => self.each(stretch, |[a, b, ..], _| 0.5 * (a + b)),
             (Method::Ward, false) => self.each(stretch, |[a, b, c, ..], ni| {
                 let t = 1.0 / (nx + ny + ni);
@@ -86,11 +112,11 @@ impl Update {
                 });
             }
             (Method::Centroid, false) => self.each(stretch, |[a, b, c, ..], _| {
-                ((nx * a * a + ny * b * b - nx * ny * c * c / (nx + ny)) / (nx + ny)).sqrt()
+                per_member(nx * a * a + ny * b * b - nx * ny * c * c / (nx + ny)).sqrt()
             }),
             (Method::Centroid, true) => {
                 self.each(stretch, |[a, b, c, ..], _| {
-                    (nx * a + ny * b - nx * ny * c / (nx + ny)) / (nx + ny)
+                    per_member(nx * a + ny * b - nx * ny * c / (nx + ny))
                 });
             }
             (Method::Median, false) => {
@@ -124,6 +150,16 @@ impl Update {
     }
 }
 
+/// The bits of `sum / total`, sooner, for a whole `total` below 2^32 and far from underflow.
+///
+/// The remainder is exact, so the corrected quotient errs by some 2^-52 of a last place before it
+/// is rounded. No quotient by such a divisor comes that close to halfway between two floats.
+#[inline(always)]
+fn divide(sum: f64, total: f64, reciprocal: f64) -> f64 {
+    let quotient = sum * reciprocal;
+    quotient.mul_add(-total, sum).mul_add(reciprocal, quotient)
+}
+
 impl Stretch<'_> {
     /// Keeps one of each two distances. Written with `if`, this becomes a slow masked store.
     #[inline(always)]
@@ -141,6 +177,25 @@ impl Stretch<'_> {
         let others = self.others.size.iter().zip(self.others.spread);
         for ((b, &a), (&size, &spread)) in self.from_y.iter_mut().zip(self.from_x).zip(others) {
             *b = rule([a, *b, self.gap, self.x.spread, self.y.spread, spread], size);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    #[test]
+    fn dividing_by_a_reciprocal_changes_no_bit() {
+        let mut random = rand_pcg::Pcg64::seed_from_u64(0);
+        for round in 0..1_000_000 {
+            let total = f64::from((random.random::<u32>() >> (round % 32)).max(1));
+            let quotient: f64 = random.random_range(0.5..4.0);
+            // As near to a tie in rounding as a quotient can be.
+            let halfway = quotient.mul_add(total, (quotient.next_up() - quotient) * 0.5 * total);
+            for sum in [quotient, halfway.next_down(), halfway, halfway.next_up()] {
+                assert_eq!(super::divide(sum, total, 1.0 / total), sum / total);
+            }
         }
     }
 }

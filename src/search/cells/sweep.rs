@@ -13,6 +13,8 @@ use crate::{Result, memory};
 
 /// Sites searched together, so that each panel is fetched from memory once for all of them.
 const BATCH: usize = 64;
+/// A team member with fewer words of code than this waits longer than it works.
+const WORDS_PER_MEMBER: usize = 50_000;
 /// Covers the rounding of the bound in `f32`.
 const LOOSEN: f32 = 1.0 + 1e-5;
 
@@ -100,6 +102,11 @@ impl Cells {
             Sweep::new(self, sites, &wanted, lists, costs).run_all(&wanted, job)?;
         }
         Ok(everyone)
+    }
+
+    /// The most members that [`search_one`](Self::search_one) can keep busy.
+    pub fn useful_team(&self) -> usize {
+        self.live * self.quantiser.code_len() / WORDS_PER_MEMBER
     }
 
     /// Fills one site's list afresh, sharing the blocks among a team.
