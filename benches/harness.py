@@ -88,6 +88,7 @@ def measure(
 
 def _seconds(call: Callable[[], Any]) -> float:
     """The time of one call. Short calls are repeated for a tenth of a second."""
+    _await_quiet()
     times: list[float] = []
     while sum(times) < 0.1:
         start = time.perf_counter()
@@ -95,6 +96,15 @@ def _seconds(call: Callable[[], Any]) -> float:
         times.append(time.perf_counter() - start)
         del result
     return statistics.median(times)
+
+
+def _await_quiet() -> None:
+    """BLAS and OpenMP keep their threads spinning after a call, at the next caller's expense."""
+    for _ in range(50):
+        used = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - used < 0.002:
+            return
 
 
 def _with_peak_memory(call: Callable[[], Any]) -> tuple[Any, float]:

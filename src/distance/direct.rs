@@ -6,7 +6,7 @@
 use std::mem::discriminant;
 use std::ops::Range;
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::Metric;
 use super::kernels::angle::mean;
@@ -125,7 +125,9 @@ impl<'a> Direct<'a> {
                     others: &many[left * columns..][..count * columns],
                     count,
                 };
-                if !dispatch!(job.level, simd => run.measure(simd, self.metric, &mut distances)) {
+                // Filling lanes that no pair needs takes longer than the sum itself.
+                let level = if count <= 2 { Level::baseline() } else { job.level };
+                if !dispatch!(level, simd => run.measure(simd, self.metric, &mut distances)) {
                     run.repair(self.metric, &mut distances[..count], job)?;
                 }
                 // SAFETY: each pair is in one task.

@@ -7,7 +7,7 @@ use super::condensed::pair_count;
 use super::direct::Direct;
 use super::places::Places;
 use super::points::{PANEL, Points};
-use super::tile::{Pairs, TILE_COLUMNS, TILE_ROWS, Tile};
+use super::tile::{Pairs, STRIP, TILE_COLUMNS, TILE_ROWS, Tile};
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::{Control, Error, Matrix, Real, Result, memory};
@@ -232,7 +232,7 @@ fn for_each_part(
     // several parts for each thread.
     let size = (250_000_000 / cost).min((total / (16 * job.threads())).max(500_000 / cost)).max(1);
     let height = (size.isqrt() + 1).next_power_of_two().clamp(PANEL, TILE_ROWS);
-    let span = (size / height.min(rows.max(1)) + 1).next_multiple_of(height);
+    let span = (size / height.min(rows.max(1)) + 1).next_multiple_of(STRIP);
     let parts = blocks(rows, height).flat_map(|block| {
         let start = if pairs == Pairs::Upper { block.start } else { 0 };
         blocks(columns - start, span)

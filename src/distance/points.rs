@@ -207,16 +207,32 @@ fn transpose<S: Simd, T: Real, const MEASURE: bool>(
         *row = &cells[start..][..lines.len()];
     }
     let mut largest = i64x8::splat(simd, 0);
-    for feature in 0..lines.len() {
-        let line = f64x8::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| widen(rows[lane][feature]),
-        );
-        lines[feature].write(Line(line.to_array()));
+    let mut write = |line: &mut MaybeUninit<Line>, cells: f64x8<S>| {
+        line.write(Line(cells.to_array()));
         if MEASURE {
-            largest = largest.max(line.abs().bitcast::<i64x8<S>>());
+            largest = largest.max(cells.abs().bitcast::<i64x8<S>>());
         }
+    };
+    let (squares, rest) = lines.as_chunks_mut::<PANEL>();
+    for (index, square) in squares.iter_mut().enumerate() {
+        let mut vectors = [f64x8::splat(simd, 0.0); PANEL];
+        for (vector, row) in vectors.iter_mut().zip(rows) {
+            let cells: &[T; PANEL] = &row.as_chunks().0[index];
+            *vector = f64x8::from_fn(simd, |lane| widen(cells[lane]));
+        }
+        // Three perfect shuffles transpose a square of eight.
+        for _ in 0..3 {
+            let old = vectors;
+            for pair in 0..PANEL / 2 {
+                (vectors[2 * pair], vectors[2 * pair + 1]) = old[pair].interleave(old[pair + 4]);
+            }
+        }
+        for feature in 0..PANEL {
+            write(&mut square[feature], vectors[feature]);
+        }
+    }
+    for (feature, line) in (squares.len() * PANEL..).zip(rest) {
+        write(line, f64x8::from_fn(simd, |lane| widen(rows[lane][feature])));
     }
     largest.bitcast::<f64x8<S>>().to_array()
 }

@@ -16,7 +16,7 @@ const DEPTH: usize = 256;
 /// Rows that share each load of the columns' features.
 const QUAD: usize = 4;
 /// The most columns that are summed at once.
-const STRIP: usize = 32;
+pub(super) const STRIP: usize = 32;
 
 /// One vector of `f64`, each lane belonging to a different pair of points.
 pub(crate) type Lanes<S> = <S as Simd>::f64s;
@@ -257,52 +257,65 @@ impl<'a> Tile<'a> {
                 let row_lines = first.lines::<P>(row, &depth);
                 let row_lane = row % PANEL / tall * tall;
                 let skipped = if upper { (row + 1).saturating_sub(left_of_band) } else { 0 };
-                let mut column = left_of_band + skipped / strip * strip;
-                while column < right.min(left_of_band + band) {
-                    // A strip may reach past the last panel. Those sums are never read.
-                    let mut strip_lines = [second.lines::<P>(column, &depth); 4];
-                    for_each_sum!(1, strip.div_ceil(PANEL), 1, |_i, j, _sum| {
-                        if j > 0 && column + j * PANEL < right {
+                let least = strip.min(PANEL);
+                let (mut column, end) =
+                    (left_of_band + skipped / least * least, right.min(left_of_band + band));
+                macro_rules! sum_strip {
+                    ($wide:expr) => {{
+                        let strip = $wide * lanes;
+                        let mut strip_lines = [second.lines::<P>(column, &depth); 4];
+                        for_each_sum!(1, strip.div_ceil(PANEL), 1, |_i, j, _sum| {
                             strip_lines[j] = second.lines(column + j * PANEL, &depth);
+                        });
+                        let first_lane =
+                            if strip < PANEL { column % PANEL / strip * strip } else { 0 };
+                        let corner = (row - top) * stride + column - left;
+                        let mut sums = [[[zero; N]; 4]; QUAD];
+                        if !fresh {
+                            for_each_sum!(N, tall, 1, |sum, i, _j| {
+                                let kept =
+                                    &planes[corner + sum * plane_len + i * stride..][..strip];
+                                for_each_sum!(1, $wide, 1, |_i, j, _sum| {
+                                    sums[i][j][sum] =
+                                        Lanes::<S>::from_slice(simd, &kept[j * lanes..][..lanes]);
+                                });
+                            });
                         }
-                    });
-                    let first_lane = if strip < PANEL { column % PANEL / strip * strip } else { 0 };
-                    let corner = (row - top) * stride + column - left;
-                    let mut sums = [[[zero; N]; 4]; QUAD];
-                    if !fresh {
+                        for step in 0..depth.len() {
+                            let mut v = [[zero; P]; 4];
+                            for_each_sum!(1, $wide, P, |_i, j, plane| {
+                                let lane = first_lane + j * lanes % PANEL;
+                                let line = &strip_lines[j * lanes / PANEL][step][plane];
+                                v[j][plane] =
+                                    Lanes::<S>::from_slice(simd, &line[lane..lane + lanes]);
+                            });
+                            for_each_sum!(tall, $wide, 1, |i, j, _sum| {
+                                let (mut u, mut v) = ([zero; P], v[j]);
+                                for (u, line) in u.iter_mut().zip(&row_lines[step]) {
+                                    *u = Lanes::<S>::splat(simd, line[row_lane + i]);
+                                }
+                                if T::IS_BOUND_BY_GAPS && fuses::<S>() && j % 2 == 1 {
+                                    (u[0], v[0]) = (u[0].mul_sub(one, v[0]), zero);
+                                }
+                                sums[i][j] = term.add::<S>(sums[i][j], depth.start + step, u, v);
+                            });
+                        }
                         for_each_sum!(N, tall, 1, |sum, i, _j| {
-                            let kept = &planes[corner + sum * plane_len + i * stride..][..strip];
-                            for_each_sum!(1, wide, 1, |_i, j, _sum| {
-                                sums[i][j][sum] =
-                                    Lanes::<S>::from_slice(simd, &kept[j * lanes..][..lanes]);
+                            let kept =
+                                &mut planes[corner + sum * plane_len + i * stride..][..strip];
+                            for_each_sum!(1, $wide, 1, |_i, j, _sum| {
+                                sums[i][j][sum].store_slice(&mut kept[j * lanes..][..lanes]);
                             });
                         });
-                    }
-                    for step in 0..depth.len() {
-                        let mut v = [[zero; P]; 4];
-                        for_each_sum!(1, wide, P, |_i, j, plane| {
-                            let lane = first_lane + j * lanes % PANEL;
-                            let line = &strip_lines[j * lanes / PANEL][step][plane];
-                            v[j][plane] = Lanes::<S>::from_slice(simd, &line[lane..lane + lanes]);
-                        });
-                        for_each_sum!(tall, wide, 1, |i, j, _sum| {
-                            let (mut u, mut v) = ([zero; P], v[j]);
-                            for (u, line) in u.iter_mut().zip(&row_lines[step]) {
-                                *u = Lanes::<S>::splat(simd, line[row_lane + i]);
-                            }
-                            if T::IS_BOUND_BY_GAPS && fuses::<S>() && j % 2 == 1 {
-                                (u[0], v[0]) = (u[0].mul_sub(one, v[0]), zero);
-                            }
-                            sums[i][j] = term.add::<S>(sums[i][j], depth.start + step, u, v);
-                        });
-                    }
-                    for_each_sum!(N, tall, 1, |sum, i, _j| {
-                        let kept = &mut planes[corner + sum * plane_len + i * stride..][..strip];
-                        for_each_sum!(1, wide, 1, |_i, j, _sum| {
-                            sums[i][j][sum].store_slice(&mut kept[j * lanes..][..lanes]);
-                        });
-                    });
-                    column += strip;
+                        column += strip;
+                    }};
+                }
+                while column + strip < end + least {
+                    sum_strip!(wide);
+                }
+                // What is left of a wide strip goes by panels, or a narrow table would waste most.
+                while strip > PANEL && column < end {
+                    sum_strip!(PANEL / lanes);
                 }
             }
         }

@@ -13,7 +13,7 @@ use crate::{Result, memory};
 
 const CHUNK: usize = 1 << 12;
 const LEAST_BATCH: usize = 8;
-const SEARCHES_PER_MERGE: usize = 8;
+const SEARCHES_PER_MERGE: usize = 24;
 
 /// Clusters that can find their nearest neighbours. Each goes by the number of one of its sites.
 pub(super) trait Forest: Sync {

@@ -84,7 +84,9 @@ pub(super) fn distance_work(first: Matrix, second: Matrix, metric: &Metric) -> u
         Metric::Minkowski { .. } | Metric::Power { .. } | Metric::JensenShannon => 8 * columns,
         _ => columns,
     };
-    (first.rows() + 8).saturating_mul(second.rows() + 8).saturating_mul(per_pair)
+    // Preparing a row costs as much as several pairs, but a pair or two are one task anyway.
+    let padded = |rows: usize| rows + if first.rows().max(second.rows()) > 2 { 8 } else { 2 };
+    padded(first.rows()).saturating_mul(padded(second.rows())).saturating_mul(per_pair)
 }
 
 /// [`pairwise`] for plain arrays that need no conversion and a metric with no arguments, or else

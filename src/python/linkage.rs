@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use super::arrays::{Floats, slice, table};
 use super::distance::{PyMetric, distance_work};
 use super::runtime::run;
+use crate::Matrix;
 use crate::distance::{Condensed, Metric};
 use crate::linkage::{self, Engine, Forced, Method, Options};
 
@@ -101,9 +102,15 @@ fn linkage_if_plain<'py>(
     };
     let table = data.matrix()?;
     let is_allowed = metric == Metric::Euclidean || !options.method.is_geometric();
-    // A square table may be distances by mistake.
-    let is_plain = is_allowed && table.rows() >= 2 && table.rows() != table.columns();
+    let is_plain = is_allowed && table.rows() >= 2 && !may_be_distances(table);
     is_plain.then(|| tree_of(py, &data, Some(&metric), options)).transpose()
+}
+
+/// False if the table's corner shows that it is no distance matrix given by mistake.
+fn may_be_distances(table: Matrix) -> bool {
+    let beside_diagonal = (1..table.columns()).map(|column| table.get(column - 1, column).abs());
+    table.rows() == table.columns()
+        && table.get(0, 0).abs() <= 1e-3 * beside_diagonal.fold(0.0, f64::max)
 }
 
 fn tree_of<'py>(

@@ -38,7 +38,7 @@ impl<'a> Screen<'a> {
     /// Whether a pass costs less than it would save in a matrix of `count` clusters.
     pub(super) fn pays(&self, count: usize) -> bool {
         let share = count as f64 / self.space.len() as f64;
-        300.0 * share * share > (self.space.columns + 20) as f64
+        800.0 * share * share > (self.space.columns + 20) as f64
     }
 }
 

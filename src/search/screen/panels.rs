@@ -188,15 +188,36 @@ pub(crate) fn tile<S: Simd, const QUERIES: usize>(
         sums[index] += queries[index][0];
         queries[index] = &queries[index][1..=words.len()];
     }
-    for (word, targets) in words.iter().enumerate() {
-        let targets: i16x32<S> = i32x16::load_array_ref(simd, targets).bitcast();
-        for index in 0..QUERIES {
-            // SAFETY: each query was just cut to `words.len()`. The optimiser misses that for some
-            // of them, and the check then costs a fifth of the loop.
-            let pair = unsafe { *queries[index].get_unchecked(word) };
-            let pair: i16x32<S> = i32x16::splat(simd, pair).bitcast();
-            sums[index] += targets.pairwise_dot_product(pair);
+    macro_rules! add {
+        ($sums:expr, $word:expr, $targets:expr) => {
+            let targets: i16x32<S> = i32x16::load_array_ref(simd, $targets).bitcast();
+            for index in 0..QUERIES {
+                // SAFETY: each query was just cut to `words.len()`. The optimiser misses that for
+                // some of them, and the check then costs a fifth of the loop.
+                let pair = unsafe { *queries[index].get_unchecked($word) };
+                let pair: i16x32<S> = i32x16::splat(simd, pair).bitcast();
+                $sums[index] += targets.pairwise_dot_product(pair);
+            }
+        };
+    }
+    // AVX-512 multiplies and adds in one slow step, so it needs more sums in flight.
+    let (chains, mut done) = (if QUERIES == 1 { 4 } else { 2 }, 0);
+    if <S as Simd>::i32s::LEN == PANEL && words.len() >= 8 {
+        let mut parts = [[i32x16::splat(simd, 0); QUERIES]; 4];
+        parts[0] = sums;
+        for words in words.chunks_exact(chains) {
+            for chain in 0..chains {
+                add!(parts[chain], done + chain, &words[chain]);
+            }
+            done += chains;
         }
+        for index in 0..QUERIES {
+            let [a, b, c, d] = &parts;
+            sums[index] = (a[index] + b[index]) + (c[index] + d[index]);
+        }
+    }
+    for (word, targets) in (done..).zip(&words[done..]) {
+        add!(sums, word, targets);
     }
     sums
 }
