@@ -13,7 +13,7 @@ use super::sweep::{Sweep, every_centre, pad};
 use crate::Result;
 use crate::job::{Job, Scatter};
 use crate::matrix::blocks;
-use crate::memory::zeroed;
+use crate::memory::{prefetch, zeroed};
 use crate::search::screen::{EMPTY, PANEL, Panel, Quantiser, set_lane, tile};
 
 /// With more columns, a patch is too wide to rule out many centres.
@@ -79,6 +79,9 @@ impl Patches {
             dispatch!(job.level, simd => {
                 for (region, found) in (block.start / REGION..).zip(found.chunks_mut(REGION)) {
                     sweep.shortlist(simd, self.middles.panel(region), &everything, lists);
+                    for (patch, _) in (region * PANEL..).zip(&*lists).filter(|(_, centres)| centres.len() > 1) {
+                        self.prefetch(patch);
+                    }
                     for ((patch, found), centres) in (region * PANEL..).zip(found.chunks_mut(PATCH)).zip(&mut *lists) {
                         if let [only] = centres[..] {
                             found.fill(only);
@@ -100,6 +103,18 @@ impl Patches {
             Ok(())
         })?;
         Ok(())
+    }
+
+    /// The patches on a border are too scattered for the hardware to foresee.
+    #[inline(always)]
+    fn prefetch(&self, patch: usize) {
+        let places = patch * PATCH..self.order.len().min((patch + 1) * PATCH);
+        for place in places.step_by(PANEL) {
+            let (panel, radii) = self.members.panel(place / PANEL);
+            panel.iter().for_each(prefetch);
+            radii.iter().for_each(prefetch);
+            prefetch(&self.order[place]);
+        }
     }
 }
 

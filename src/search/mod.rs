@@ -80,3 +80,14 @@ pub(crate) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
         position
     })
 }
+
+/// One instruction, where `f64::min` spends three on NaN.
+#[inline(always)]
+fn lesser(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+#[inline(always)]
+fn greater(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}

@@ -1,15 +1,17 @@
 //! A site's nearest few, and a bound on all the rest.
 
+use std::hint::select_unpredictable;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
-use super::{NONE, Tolerance};
+use super::{NONE, Tolerance, greater, lesser};
 use crate::job::Job;
 use crate::{Result, memory};
 
 /// Up to `K` sites in order of cost, the lower number first in a tie.
 #[derive(Clone, Copy)]
 pub(crate) struct Shortlist<const K: usize> {
+    /// Infinite from `len` on, where the sites are [`NONE`].
     costs: [f64; K],
     sites: [u32; K],
     len: u32,
@@ -50,21 +52,19 @@ impl<const K: usize> Shortlist<K> {
         if cost > self.bound {
             return;
         }
-        let precedes = |list: &Self, at: usize| (cost, site) < (list.costs[at], list.sites[at]);
-        let mut at = self.len as usize;
-        if at >= K {
-            if !precedes(self, K - 1) {
-                self.bound = cost;
-                return;
-            }
-            (self.bound, at) = (self.costs[K - 1], K - 1);
+        // Where an entry goes is past guessing, so this has no branches.
+        let (costs, sites, mut last_stays) = (self.costs, self.sites, true);
+        for at in 0..K {
+            let stays = (costs[at] < cost) | (costs[at] == cost) & (sites[at] < site);
+            let before = at.saturating_sub(1);
+            let incoming = select_unpredictable(last_stays, site, sites[before]);
+            self.sites[at] = select_unpredictable(stays, sites[at], incoming);
+            self.costs[at] =
+                lesser(costs[at], if at == 0 { cost } else { greater(costs[before], cost) });
+            last_stays = stays;
         }
-        self.len = at as u32 + 1;
-        while at > 0 && precedes(self, at - 1) {
-            (self.costs[at], self.sites[at]) = (self.costs[at - 1], self.sites[at - 1]);
-            at -= 1;
-        }
-        (self.costs[at], self.sites[at]) = (cost, site);
+        self.bound = lesser(self.bound, greater(costs[K - 1], cost));
+        self.len = (self.len + 1).min(K as u32);
     }
 
     /// Like [`offer`](Self::offer), but of the sites with one label keeps only the nearest and
@@ -88,6 +88,10 @@ impl<const K: usize> Shortlist<K> {
         for at in 0..K.min(self.len as usize) {
             (self.costs[kept], self.sites[kept]) = (self.costs[at], self.sites[at]);
             kept += usize::from(keep(self.sites[at], self.costs[at]));
+        }
+        for at in 0..K {
+            self.costs[at] = select_unpredictable(at < kept, self.costs[at], f64::INFINITY);
+            self.sites[at] = select_unpredictable(at < kept, self.sites[at], NONE);
         }
         self.len = kept as u32;
     }

@@ -9,7 +9,7 @@ mod query;
 
 pub(crate) use self::order::{MOST_COLUMNS, sort_spatially};
 pub(crate) use self::query::Queries;
-use super::{NONE, Norm, Sites, set_bits};
+use super::{NONE, Norm, Sites, greater, lesser, set_bits};
 use crate::Result;
 use crate::job::Job;
 use crate::memory::{self, Aligned};
@@ -207,16 +207,11 @@ impl KdTree {
         let mut changed = false;
         for (index, bounds) in above[node * width..][..width].iter_mut().enumerate() {
             let (left, right) = (children[index], children[width + index]);
-            let fitted = [least(left[0], right[0]), -least(-left[1], -right[1])];
+            let fitted = [lesser(left[0], right[0]), greater(left[1], right[1])];
             changed |= std::mem::replace(bounds, fitted) != fitted;
         }
         changed
     }
-}
-
-#[inline(always)]
-fn least(a: f64, b: f64) -> f64 {
-    if a < b { a } else { b }
 }
 
 /// A box's last pair is the least spread and the most gain, so that it joins like any other.
@@ -244,9 +239,9 @@ fn fit_leaf(
         let quarter = |at: usize| -> [f64; 4] {
             std::array::from_fn(|lane| sign * values[at + lane] + absent[at + lane])
         };
-        let lesser = |a: [f64; 4], b: [f64; 4]| std::array::from_fn(|lane| least(a[lane], b[lane]));
-        let [a, b, c, d] = lesser(lesser(quarter(0), quarter(4)), lesser(quarter(8), quarter(12)));
-        sign * least(least(a, b), least(c, d))
+        let lows = |a: [f64; 4], b: [f64; 4]| std::array::from_fn(|lane| lesser(a[lane], b[lane]));
+        let [a, b, c, d] = lows(lows(quarter(0), quarter(4)), lows(quarter(8), quarter(12)));
+        sign * lesser(lesser(a, b), lesser(c, d))
     };
     for (bounds, values) in bounds.iter_mut().zip(&lanes[..columns]) {
         *bounds = [extreme(values, 1.0), extreme(values, -1.0)];

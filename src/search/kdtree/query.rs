@@ -4,7 +4,7 @@ use fearless_simd::{dispatch, f64x8, prelude::*, u32x16, u64x8};
 
 use super::{KdTree, LEAF, Lane};
 use crate::job::Job;
-use crate::search::{NONE, Sites, set_bits};
+use crate::search::{NONE, Sites, lesser, set_bits};
 use crate::{Result, memory};
 
 /// With centres each off by up to `e`, the true squared gap is at least `g (1 - t) - 4 e² / t`.
@@ -162,8 +162,7 @@ impl KdTree {
     fn gap(&self, lanes: &[Lane], lane: usize, node: usize) -> f64 {
         let mut sum = 0.0;
         for (&[low, high], coordinates) in self.box_of(node)[..self.columns].iter().zip(lanes) {
-            let outside =
-                super::least(super::least(coordinates[lane] - low, high - coordinates[lane]), 0.0);
+            let outside = lesser(lesser(coordinates[lane] - low, high - coordinates[lane]), 0.0);
             sum += outside * outside;
         }
         sum
@@ -240,7 +239,7 @@ impl KdTree {
             let other = self.sites[leaf][key as usize % LEAF];
             let cost = sites.cost(self.sites[packet.leaf][lane], other, packet.limits[lane]);
             queries.offer(&mut packet.answers[lane], other, cost);
-            packet.limits[lane] = super::least(Q::limit(&packet.answers[lane]), NO_LIMIT);
+            packet.limits[lane] = lesser(Q::limit(&packet.answers[lane]), NO_LIMIT);
             key = keys.simd_gt(key).select(keys, u32x16::splat(simd, INFINITE_KEY)).reduce_min();
         }
     }

@@ -20,7 +20,7 @@ mod panels;
 use fearless_simd::{f32x16, f64x8, i32x16, prelude::*};
 
 pub(crate) use self::panels::{Codes, Panel, Panels, Points, set_lane, tile};
-use super::Norm;
+use super::{Norm, greater, lesser};
 use crate::distance::missing::sum_of;
 
 /// The slots in a panel, which are the lanes of a [`tile`]'s vectors.
@@ -283,10 +283,8 @@ fn rough_median(next: &mut dyn FnMut(&mut [f64]), median: &mut [f64], room: &mut
     for point in [&mut *median, &mut *second, &mut *third] {
         rough_median(next, point, room);
     }
-    let low = |a: f64, b: f64| if a < b { a } else { b };
-    let high = |a: f64, b: f64| if a > b { a } else { b };
     for ((a, &b), &c) in median.iter_mut().zip(&*second).zip(&*third) {
-        *a = high(low(*a, b), low(high(*a, b), c));
+        *a = greater(lesser(*a, b), lesser(greater(*a, b), c));
     }
 }
 
