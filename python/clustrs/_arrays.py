@@ -38,11 +38,18 @@ def as_doubles(data: ArrayLike, name: str) -> NDArray[np.float64]:
     return as_floats(data, name).astype(np.float64, copy=False)
 
 
+def has_masked_cells(data: Any) -> bool:
+    """Whether `data` is a masked array, or a list of such rows, with any cell under its mask."""
+    parts = data if isinstance(data, list | tuple) else [data]
+    return any(hasattr(part, "_mask") and np.ma.is_masked(part) for part in parts)
+
+
 def _as_plain_array(data: Any, name: str) -> NDArray[Any]:
     if type(data).__module__.startswith("scipy.sparse"):
         raise ValueError(f"{name} is sparse, which is not supported here; call its toarray() first")
-    if hasattr(data, "_mask") and np.ma.is_masked(data):
-        return np.where(data.mask, np.nan, data.data)
+    if has_masked_cells(data):
+        masked = np.ma.array(data)
+        return np.where(masked.mask, np.nan, masked.data)
     array = np.asarray(data)
     if array.dtype == object and hasattr(data, "isna"):
         return np.where(data.isna(), np.nan, array)

@@ -123,7 +123,9 @@ class _ThreadController(threadpoolctl.LibController):  # type: ignore[misc]
 def _keep_to_a_workers_share() -> None:
     """joblib and Dask share out the CPUs among their worker processes through this variable."""
     multiprocessing, share = sys.modules.get("multiprocessing"), os.getenv("OMP_NUM_THREADS", "")
-    if share.isdecimal() and multiprocessing and multiprocessing.parent_process():
+    # A spawned worker imports the main script before it has a parent_process(), but has its name.
+    is_worker = multiprocessing and multiprocessing.current_process().name != "MainProcess"
+    if share.isdecimal() and is_worker:
         runtime.set_threads(min(int(share), runtime.threads()))
 
 

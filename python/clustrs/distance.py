@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from clustrs._arrays import Floats, as_floats
+from clustrs._arrays import Floats, as_floats, has_masked_cells
 from clustrs._clustrs import distance as _native
 from clustrs._extras import require
 from clustrs._metrics import MetricLike, is_python_metric, native_metric, python_metric
@@ -95,7 +95,8 @@ def _pairwise(
     in_python = is_python_metric(metric)
     tables: list[NDArray[Any]] = []
     for name, table in data.items():
-        tables.append(np.asanyarray(table) if in_python else as_table(table, name))
+        as_given = in_python and not has_masked_cells(table)
+        tables.append(np.asanyarray(table) if as_given else as_table(table, name))
         if tables[-1].ndim != 2:
             raise ValueError(f"{name} must be a 2-dimensional array, not {tables[-1].shape}")
     first, last = tables[0], tables[-1]

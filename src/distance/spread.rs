@@ -1,4 +1,5 @@
-//! The means and variances of the columns of complete tables, rounded as NumPy rounds them.
+//! The means and variances of the columns of complete tables, rounded as NumPy rounds them
+//! unless that is visibly wrong.
 
 use std::ops::Range;
 
@@ -49,19 +50,27 @@ impl Spread {
                 *mean =
                     if lows[k] == highs[k] { lows[k] * scales[k] } else { sums[k] / rows as f64 };
             }
-            let mut origins: Vec<[f64; 2]> =
-                scales.iter().zip(&*means).map(|(&scale, &mean)| [scale, mean]).collect();
+            let mut origins: Vec<[f64; 3]> =
+                scales.iter().zip(&*means).map(|(&scale, &mean)| [scale, mean, 0.0]).collect();
             sums.fill(0.0);
             fold(
                 tables,
                 &band,
                 (&mut sums, &mut origins),
                 job,
-                |sum, &mut [scale, mean], cell| {
-                    *sum += (cell * scale - mean) * (cell * scale - mean);
+                |sum, [scale, mean, drift], cell| {
+                    let deviation = cell * *scale - *mean;
+                    (*sum, *drift) = (*sum + deviation * deviation, *drift + deviation);
                 },
             )?;
             squares.copy_from_slice(&sums);
+            // Far from the origin a long sum drifts, and the mean's error would pass for spread.
+            for ((mean, squares), [.., drift]) in means.iter_mut().zip(squares).zip(origins) {
+                let error = drift / rows as f64;
+                if error * drift > 1e-12 * *squares {
+                    (*mean, *squares) = (*mean + error, *squares - error * drift);
+                }
+            }
             Ok(())
         })?;
         Ok(spread)

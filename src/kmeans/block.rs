@@ -1,12 +1,12 @@
 //! One iteration at a time, for callers who run the loop themselves.
 
-use super::Observations;
 use super::lloyd::move_centres;
 use super::nearest::Search;
 use super::plus_plus::PlusPlus;
 use super::prepared::{Layout, Prepared};
 use super::starts::ensure_draws;
 use super::sums::Sums;
+use super::{Observations, ensure_in_range};
 use crate::job::Job;
 use crate::{Control, Error, Matrix, Result};
 
@@ -87,6 +87,7 @@ impl<'a> Block<'a> {
         let changed = sums.update(rows, &search.labels, job)?;
         let mut next = centres.clone();
         move_centres(rows, &sums, &mut next);
+        ensure_in_range(&next, 0.0)?;
         let step =
             Step { sums: sums.sums(), weights: sums.weights.clone(), centres: next, changed };
         self.last = Some(LastStep { centres, search, sums });

@@ -216,16 +216,19 @@ fn fit(
     let rows = &prepared.rows;
     let Run { centres, mut labels, cost, iterations, converged } =
         best_run(&prepared, k, options, job)?;
-    if cost.is_nan() || !centres.iter().all(|cell| cell.is_finite()) {
-        return Err(Error::argument(
-            "table",
-            "its sums are beyond the range of float64; rescale it",
-        ));
-    }
+    ensure_in_range(&centres, cost)?;
     if rows.has_absent() {
         labels = predict(given, Matrix::new(&centres, k, rows.columns)?, control)?;
     }
     Ok(Clustering { labels, centres, inertia: rows.inertia(cost), iterations, converged })
+}
+
+fn ensure_in_range(centres: &[f64], cost: f64) -> Result<()> {
+    if cost.is_nan() || !centres.iter().all(|cell| cell.is_finite()) {
+        let reason = "its sums are beyond the range of float64; rescale it";
+        return Err(Error::argument("table", reason));
+    }
+    Ok(())
 }
 
 /// The run with the least cost; the first, if several have it.

@@ -46,6 +46,21 @@ pub(super) fn rank(height: f64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
+/// Raises each join that rounding has left below one of its halves, so that sorting keeps the
+/// nesting. The joins are of rows below `count`, in the order in which they were made.
+pub(super) fn lift_above_halves(joins: &mut [Join], count: usize, job: Job) -> Result<()> {
+    let mut sets = DisjointSets::try_new(count)?;
+    let mut heights = job.tabulate(count, |_| f64::NEG_INFINITY)?;
+    for join in joins {
+        job.check()?;
+        let [kept, gone] = join.ensure_finite()?.rows.map(|row| sets.find(row));
+        join.height = join.height.max(heights[kept as usize]).max(heights[gone as usize]);
+        heights[kept as usize] = join.height;
+        sets.attach(gone, kept);
+    }
+    Ok(())
+}
+
 /// Sorts by height. Equal heights keep their order.
 pub(super) fn sort_by_height(joins: &mut Vec<Join>, job: Job) -> Result<()> {
     let mut keys = job.tabulate(joins.len(), |index| (rank(joins[index].height), index))?;
@@ -80,7 +95,8 @@ pub(super) fn dendrogram(joins: &[Join], job: Job) -> Result<Dendrogram> {
         clusters[large as usize] = ((leaves + step) as u32, a_size + b_size);
         let (left, right, size) =
             (a.min(b) as usize, a.max(b) as usize, (a_size + b_size) as usize);
-        merges.push(Merge { left, right, height: join.height, size });
+        // Which of two zeros is the least varies with the vectors, so neither keeps a sign.
+        merges.push(Merge { left, right, height: join.height + 0.0, size });
     }
     Ok(Dendrogram::from_valid_merges(merges))
 }

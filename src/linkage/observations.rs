@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::assemble::{Join, sort_by_height};
+use super::assemble::{Join, lift_above_halves, sort_by_height};
 use super::duplicates::Distinct;
 use super::members::{Budget, Members, Screen};
 use super::planner::{self, Engine, MOST_ROWS_FOR_SCIPYS_TIES};
@@ -118,6 +118,10 @@ impl Task<'_> {
                 &Points::prepare(table, self.kernel.clone(), job)?,
                 job,
             )?;
+        }
+        // Under the other rules, every nesting of tied merges gives the same later distances.
+        if method == Method::Weighted && !self.keeps_scipys_ties {
+            lift_above_halves(&mut joins, table.rows(), job)?;
         }
         if method.is_reducible() {
             sort_by_height(&mut joins, job)?;

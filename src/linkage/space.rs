@@ -154,8 +154,9 @@ impl Space {
 
     /// Covers the gap between our costs and what SciPy's arithmetic would make of them.
     pub fn tolerance(&self) -> Tolerance {
-        // SciPy subtracts a cosine from 1, so its error does not shrink with the distance.
-        let angle = (32.0 + 4.0 * (self.columns as f64).sqrt()) * f64::EPSILON;
+        // SciPy subtracts a cosine from 1, so its error does not shrink with the distance. In a row
+        // of few distinct values, the roundings of its sums all go one way.
+        let angle = (32.0 + 2.0 * self.columns as f64) * f64::EPSILON;
         Tolerance {
             relative: 2e-12,
             absolute: if self.units.geometry == Geometry::Angle { angle } else { 0.0 },

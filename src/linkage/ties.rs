@@ -44,12 +44,13 @@ impl Ties {
         }
     }
 
-    /// Equal heights leave the order of the tree's rows open.
+    /// Equal heights leave the order of the tree's rows open, and a blurred one its own value.
     pub fn note_heights(&self, joins: &[Join]) {
         if self.watching {
             let mut heights: Vec<f64> = joins.iter().map(|join| join.height).collect();
             heights.sort_unstable_by(f64::total_cmp);
             self.note(heights.windows(2).any(|pair| self.are_close(pair[0], pair[1])));
+            self.note(heights.first().is_some_and(|&lowest| self.tolerance.blurs(lowest)));
         }
     }
 }

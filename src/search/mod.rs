@@ -69,6 +69,11 @@ impl Tolerance {
     pub fn above(self, cost: f64) -> f64 {
         cost * (1.0 + self.relative) + self.absolute
     }
+
+    /// Whether rounding could move so low a cost by more than heights are promised to differ.
+    pub fn blurs(self, cost: f64) -> bool {
+        self.absolute / 2.0 > 1e-9 * cost.max(0.0) + 2e-14
+    }
 }
 
 /// The positions of the set bits, lowest first.

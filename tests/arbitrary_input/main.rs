@@ -27,3 +27,9 @@ macro_rules! tests {
     )*};
 }
 tests!(tree: 500, condensed: 300, engines: 500, table: 500, kmeans: 500);
+
+#[test]
+fn what_the_fuzzer_found() {
+    let signed_zeros = [255, 12, 127, 15, 127, 127, 223, 223];
+    checks::table(&mut Unstructured::new(&signed_zeros)).unwrap();
+}

@@ -299,3 +299,15 @@ def test_squareform_takes_rounding_but_not_asymmetry():
 
 def test_other_names_come_from_scipy():
     assert clustrs.distance.is_valid_y is scipy_distance.is_valid_y
+
+
+def test_a_callable_sees_a_masked_cell_as_nan():
+    table = np.ma.masked_equal([[0, 999], [1, 2]], 999)
+    assert np.isnan(pdist(table, lambda u, v: abs(u - v).sum()))
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_variances_far_from_the_origin(metric):
+    table = 1e12 + np.random.default_rng(0).random((500_000, 2))
+    expected = scipy_distance.cdist(table[:3] - 1e12, table - 1e12, metric)
+    assert_allclose(cdist(table[:3], table, metric), expected, rtol=1e-6)

@@ -118,7 +118,8 @@ def test_offsets_and_scales_cost_no_digits(name):
 @each_door
 def test_a_missing_cell_is_never_swallowed(name):
     door, gap = DOORS[name], with_cell(np.nan)
-    for table in [gap, np.ma.masked_equal(with_cell(999), 999)]:
+    masked = np.ma.masked_equal(with_cell(999), 999)
+    for table in [gap, masked, list(masked)]:
         if name in MEASURING:
             assert np.isnan(door(table)).any()
         elif name in PAIRWISE:

@@ -91,6 +91,26 @@ def test_merges_closest_pairs_when_too_large_for_scipys_ties(engine, method, met
         assert_merges_closest_pairs(forced(X, engine, method, metric), X, method, metric)
 
 
+@pytest.mark.parametrize("engine", ["kd-tree", "screen", "passes"])
+@pytest.mark.parametrize("metric", ["chebyshev", "hamming", "sqeuclidean"])
+def test_rounding_never_changes_the_nesting_of_weighted_linkage(engine, metric):
+    for seed in range(40):
+        X = np.random.default_rng(seed).integers(0, 4, (120, 5 + seed % 11)) / 10
+        assert_merges_closest_pairs(forced(X, engine, "weighted", metric), X, "weighted", metric)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("method", ["single", "complete", "average", "weighted"])
+def test_wide_rows_of_few_values_that_are_nearly_parallel(method, metric):
+    for seed, reach in enumerate([1e-5, 1e-3, 1e-2, 1, 1e-4]):
+        rng, rows, columns = np.random.default_rng(seed), 60, 4000
+        X = np.tile((rng.random(columns) < 0.3) + 0.1, (rows, 1))
+        X[np.arange(rows), rng.integers(columns, size=rows)] += rng.uniform(0, reach, rows)
+        X *= rng.uniform(0.5, 2, (rows, 1))
+        expected = hierarchy.linkage(X, method, metric)
+        assert_same_tree(forced(X, "screen", method, metric, False), expected, 1e-14)
+
+
 def hard_tables(columns):
     X = make("noise", 400, columns)
     yield X + 1e9

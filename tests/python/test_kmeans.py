@@ -189,6 +189,12 @@ def test_too_few_distinct_rows_stop_promptly_with_a_warning(init, algorithm, met
     assert found.n_iter <= 4
 
 
+def test_fuzzy_cmeans_warns_of_too_few_distinct_rows():
+    with pytest.warns(RuntimeWarning, match="only 2 observations are distinct") as caught:
+        clustrs.fuzzy_cmeans(np.repeat([[0.0], [5]], 3, axis=0), 3)
+    assert caught[0].filename == __file__
+
+
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("init", [[[0], [10], [99]], [[5], [5], [5]], [[-9], [1e300], [20]]])
 def test_an_empty_cluster_takes_a_far_row(init, algorithm):

@@ -206,3 +206,9 @@ def test_any_layout_gives_the_same_bits(tmp_path):
         assert_array_equal(linkage(layout, "ward"), linkage(X, "ward"))
         assert_array_equal(clustrs.pdist(layout, "correlation"), clustrs.pdist(X, "correlation"))
         assert_array_equal(layout, X)
+
+
+@pytest.mark.parametrize("method", SCIPY_METHODS)
+def test_a_height_of_zero_has_no_sign(method, simd_level):
+    zeros = np.random.default_rng(0).choice([0.0, -0.0], 40 * 39 // 2)
+    assert not np.signbit(linkage(zeros, method)).any()

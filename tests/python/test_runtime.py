@@ -116,6 +116,22 @@ def test_joblibs_workers_read_its_memmaps_and_keep_to_their_share():
         assert_array_equal(result, on_one_thread(name))
 
 
+def test_a_spawned_worker_keeps_to_its_share_though_the_script_imports_first(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        textwrap.dedent("""
+            import multiprocessing, os, clustrs
+            def options():
+                return repr(clustrs.options())
+            if __name__ == "__main__":
+                os.environ["OMP_NUM_THREADS"] = "1"
+                with multiprocessing.get_context("spawn").Pool(1) as pool:
+                    print(pool.apply(options))
+        """)
+    )
+    assert "threads=1," in subprocess.check_output([sys.executable, script], text=True)
+
+
 def test_threads_may_fill_parts_of_one_output():
     X, out = table(), np.empty((2600, 2600))
     with ThreadPoolExecutor(4) as pool:

@@ -95,3 +95,16 @@ def test_where_scipy_goes_wrong():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_whiten_far_from_the_origin():
+    column = 1e12 + np.random.default_rng(0).random(1_000_000)
+    for table in [column, np.c_[column, column]]:
+        np.testing.assert_allclose(table / ours.whiten(table), (column - 1e12).std(), rtol=1e-9)
+
+
+def test_beyond_the_range_of_float64():
+    assert ours.vq([[1.7e308]], [[-1.7e308], [-1e308]])[1] == np.inf
+    for run in [ours.kmeans, ours.kmeans2]:
+        with pytest.raises(ValueError, match="beyond the range of float64"):
+            run(P * 1.5e307, P[::2] * 1.5e307)

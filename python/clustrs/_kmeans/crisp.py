@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clustrs._clustrs import kmeans as engine
-from clustrs._kmeans.problem import CentredPartition, Problem, tolerance, warn_caller, whole_number
+from clustrs._kmeans.problem import CentredPartition, Problem, tolerance, whole_number
 from clustrs._kmeans.rows import Rows
 from clustrs._tables.recipe import Standardize
 from clustrs._tables.table import Of, TableLike
@@ -146,10 +146,5 @@ def kmeans(
     found = KMeansPartition(problem, labels, centers, n_iter, converged)
     found.inertia = inertia
     if converged:
-        filled = np.count_nonzero(np.bincount(found.labels, problem.rows.weights))
-        if filled < k:
-            warn_caller(
-                f"only {filled} observations are distinct, so {k - filled} of the {k} clusters "
-                "stay empty; ask for fewer"
-            )
+        problem.warn_if_empty(found.labels, k)
     return found

@@ -97,7 +97,8 @@ def fuzzy_cmeans(
     Warns
     -----
     RuntimeWarning
-        If all centres end in one place, which means that `m` is too high for the data.
+        If all centres end in one place, which means that `m` is too high for the data; or if
+        fewer than `k` observations are distinct.
 
     Examples
     --------
@@ -121,7 +122,9 @@ def fuzzy_cmeans(
         )
     found = FuzzyPartition(problem, memberships.argmax(axis=1), centers, n_iter, converged)
     found.memberships, found.objective, found.m = memberships, objective, float(m)
-    if k > 1 and memberships.max() * k < 1 + _UNIFORM_WITHIN:
+    if objective == 0:
+        problem.warn_if_empty(found.labels, k)
+    elif k > 1 and memberships.max() * k < 1 + _UNIFORM_WITHIN:
         warn_caller(
             f"the centres have run together, so every membership is about 1/{k}; "
             f"m={m:g} is too fuzzy for this table: try {1 + (m - 1) / 4:g}"

@@ -68,6 +68,17 @@ class Problem:
         table = scaling.apply(table)
         return cls(table, Rows(table.values, weights, metric), recipe, scaling)
 
+    def warn_if_empty(self, labels: NDArray[Any], k: int) -> None:
+        """For a finished run, in which only a lack of distinct rows leaves a cluster empty."""
+        filled = np.count_nonzero(np.bincount(labels, self.rows.weights))
+        if filled < k:
+            warnings.warn(
+                f"only {filled} observations are distinct, so {k - filled} of the {k} clusters "
+                "stay empty; ask for fewer",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+
     def start(self, init: TableLike, k: int) -> Floats:
         """The caller's centres, one in each row. A frame's columns are matched by name."""
         centres = read_table(init, variables=self.table.variables, what="init").values

@@ -75,7 +75,8 @@ fn careful_root(gaps: impl Iterator<Item = f64>, form: impl Fn(&[f64]) -> f64) -
     let mut gaps: Vec<f64> = gaps.collect();
     let scale = unit_scale(largest_magnitude(&gaps));
     gaps.iter_mut().for_each(|gap| *gap *= scale);
-    form(&gaps).sqrt() / scale
+    // Adding zero turns -0 into 0.
+    (form(&gaps) + 0.0).sqrt() / scale
 }
 
 pub(super) struct Standardised {

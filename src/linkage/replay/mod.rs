@@ -68,6 +68,8 @@ struct Replay<'a, 't, F> {
     /// For each site, the slot of its cluster.
     slots: Vec<u32>,
     contenders: Vec<(u32, f64)>,
+    /// A chain asks three for each merge at most, unless rounding has closed it into a loop.
+    questions_left: usize,
     /// Seen once the ties have proved too many.
     abandoned: &'a Ties,
     team: &'a mut Team<'t>,
@@ -101,6 +103,7 @@ pub(super) fn joins(
             clusters,
             slots: table.rows.to_vec(),
             contenders: Vec::new(),
+            questions_left: 4 * count,
             abandoned,
             team,
             job,
@@ -143,7 +146,7 @@ impl<F: Contests> Replay<'_, '_, F> {
         for run in costs.chunk_by(|a, b| b.0 <= tolerance.above(a.0)) {
             for &(cost, merge) in run {
                 joins[merge].height = match run.len() {
-                    1 => self.table.units.distance(cost),
+                    1 if !tolerance.blurs(cost) => self.table.units.distance(cost),
                     _ => self.exactly(cost).or_else(|| self.history.height(merge))?,
                 };
             }
@@ -183,7 +186,8 @@ impl<F: Contests> Store for Replay<'_, '_, F> {
         let looked_at =
             if contenders.len() < LISTED { 0 } else { contenders.len().max(self.count() / 8) };
         let left = self.history.budget.checked_sub(looked_at);
-        self.abandoned.note(left.is_none());
+        self.questions_left = self.questions_left.saturating_sub(1);
+        self.abandoned.note(left.is_none() || self.questions_left == 0);
         self.history.budget = left.unwrap_or(0);
         let (mut nearest, mut least) = (Nearest::NONE, Nearest::NONE);
         for &(site, distance) in &contenders {

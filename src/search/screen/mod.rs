@@ -300,7 +300,8 @@ pub(crate) fn length(vector: impl Iterator<Item = f64> + Clone) -> f64 {
         return squared.sqrt();
     }
     let largest = vector.clone().fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
-    largest * vector.map(|x| (x / largest).powi(2)).sum::<f64>().sqrt()
+    let unit = largest.min(f64::MAX);
+    largest * vector.map(|x| (x / unit).powi(2)).sum::<f64>().sqrt()
 }
 
 #[cfg(test)]
