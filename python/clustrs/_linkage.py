@@ -90,11 +90,12 @@ def linkage(
             data = pdist(data.astype(np.float64, copy=False), metric, **kwargs)
     if len(data) < data.ndim:
         raise ValueError("linkage needs at least two observations")
-    Z = _native.linkage(data, native, rule)
-    if optimal_ordering:
-        distances = data if native is None else pdist(data, metric, **kwargs)
-        return Dendrogram(Z).optimally_ordered(distances).linkage_matrix()
-    return Z
+    if not optimal_ordering:
+        return _native.linkage(data, native, rule)
+    # The distances come first, so that a job too large is refused before any work.
+    distances = data if native is None else pdist(data, metric, **kwargs)
+    tree = Dendrogram(_native.linkage(data, native, rule))
+    return tree.optimally_ordered(distances).linkage_matrix()
 
 
 def warn_if_distances(table: Floats) -> None:

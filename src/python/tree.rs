@@ -242,7 +242,7 @@ fn same_groups(
     second: PyReadonlyArray1<'_, i64>,
 ) -> PyResult<bool> {
     let (py, first, second) = (first.py(), slice(&first)?, slice(&second)?);
-    run(py, walk(first.len()), |_| crate::tree::same_groups(first, second))
+    run(py, walk(first.len()), |control| crate::tree::same_groups(first, second, control))
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

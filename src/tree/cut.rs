@@ -163,19 +163,24 @@ impl Dendrogram {
 /// Whether two lists of labels make the same groups, in O(n log k) time for `k` groups.
 ///
 /// ```
-/// assert!(clustrs::tree::same_groups(&[1, 7, 1], &['b', 'a', 'b'])?);
-/// assert!(!clustrs::tree::same_groups(&[1, 2, 3], &[1, 2, 1])?);
+/// assert!(clustrs::tree::same_groups(&[1, 7, 1], &['b', 'a', 'b'], None)?);
+/// assert!(!clustrs::tree::same_groups(&[1, 2, 3], &[1, 2, 1], None)?);
 /// # Ok::<(), clustrs::Error>(())
 /// ```
 ///
 /// # Errors
-/// If memory is short.
-pub fn same_groups<A: Ord + Copy, B: Ord + Copy>(first: &[A], second: &[B]) -> Result<bool> {
+/// If memory is short, or the job is cancelled.
+pub fn same_groups<A: Ord + Copy + Send, B: Ord + Copy + Send>(
+    first: &[A],
+    second: &[B],
+    control: Option<&Control>,
+) -> Result<bool> {
+    let job = Job::new(control);
     let mut pairs = memory::collect(first.iter().copied().zip(second.iter().copied()))?;
-    pairs.sort_unstable_by_key(|pair| pair.0);
+    job.sort_in_steps(&mut pairs, &|a, b| a.0.cmp(&b.0))?;
     pairs.dedup();
     let first_decides = pairs.is_sorted_by(|a, b| a.0 < b.0);
-    pairs.sort_unstable_by_key(|pair| pair.1);
+    job.sort_in_steps(&mut pairs, &|a, b| a.1.cmp(&b.1))?;
     Ok(first.len() == second.len() && first_decides && pairs.is_sorted_by(|a, b| a.1 < b.1))
 }
 
