@@ -11,8 +11,9 @@ SHAPES = [(300,), (300, 2), (300, 9), (12, 30)]
 
 
 def assert_same(found, expected, rtol=1e-9):
-    for mine, scipys in zip(found, expected, strict=True):
-        np.testing.assert_allclose(mine, scipys, rtol=rtol, atol=rtol, strict=True)
+    for mine, scipys in zip(map(np.asarray, found), map(np.asarray, expected), strict=True):
+        assert (mine.shape, mine.dtype) == (scipys.shape, scipys.dtype)
+        np.testing.assert_allclose(mine, scipys, rtol=rtol, atol=rtol)
 
 
 def test_every_name_is_there():
