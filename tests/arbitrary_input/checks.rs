@@ -181,7 +181,8 @@ pub fn table(bytes: &mut Unstructured) -> Result<String> {
     let (weights, metric) = (draw::weights(bytes, rows)?, draw::metric(bytes, columns)?);
     let (rule, labels) = (draw::rule(bytes, weights.as_deref())?, draw::labels(bytes, rows)?);
     let how = *bytes.choose(&[Z, MinMax, DivideRange, DivideSd, DivideMean, DivideMax])?;
-    let scales = vec![1.0, draw::number(bytes)?.min(9.0)];
+    // `min` would treat a signalling NaN in one way on ARM and in another on x86.
+    let scales = vec![1.0, Some(draw::number(bytes)?).filter(|&scale| scale < 9.0).unwrap_or(9.0)];
     let resampling = assess::Resampling { replicates: 2, scales, seed: 0 };
     let (cells, new) = (Floats::draw(bytes, rows * columns)?, Floats::draw(bytes, 3 * columns)?);
     let (table, new) = (cells.table(rows, columns), new.table(3, columns));
