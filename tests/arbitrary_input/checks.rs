@@ -182,7 +182,7 @@ pub fn table(bytes: &mut Unstructured) -> Result<String> {
     let (rule, labels) = (draw::rule(bytes, weights.as_deref())?, draw::labels(bytes, rows)?);
     let how = *bytes.choose(&[Z, MinMax, DivideRange, DivideSd, DivideMean, DivideMax])?;
     // `min` would treat a signalling NaN in one way on ARM and in another on x86.
-    let scales = vec![1.0, Some(draw::number(bytes)?).filter(|&scale| scale < 9.0).unwrap_or(9.0)];
+    let scales = vec![1.0, std::cmp::min_by(draw::number(bytes)?, 9.0, f64::total_cmp)];
     let resampling = assess::Resampling { replicates: 2, scales, seed: 0 };
     let (cells, new) = (Floats::draw(bytes, rows * columns)?, Floats::draw(bytes, 3 * columns)?);
     let (table, new) = (cells.table(rows, columns), new.table(3, columns));
