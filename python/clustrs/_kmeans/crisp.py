@@ -6,7 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clustrs._clustrs import kmeans as engine
-from clustrs._kmeans.problem import CentredPartition, Problem, tolerance, whole_number
+from clustrs._kmeans.problem import (
+    CentredPartition,
+    Problem,
+    tolerance,
+    warn_if_empty,
+    whole_number,
+)
 from clustrs._kmeans.rows import Rows
 from clustrs._tables.recipe import Standardize
 from clustrs._tables.table import Of, TableLike
@@ -146,5 +152,5 @@ def kmeans(
     found = KMeansPartition(problem, labels, centers, n_iter, converged)
     found.inertia = inertia
     if converged:
-        problem.warn_if_empty(found.labels, k)
+        warn_if_empty(np.bincount(found.labels, problem.rows.weights), k)
     return found

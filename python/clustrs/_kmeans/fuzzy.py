@@ -7,7 +7,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from clustrs._clustrs import kmeans as engine
 from clustrs._extras import require
-from clustrs._kmeans.problem import CentredPartition, Problem, tolerance, warn_caller, whole_number
+from clustrs._kmeans.problem import (
+    CentredPartition,
+    Problem,
+    tolerance,
+    warn_caller,
+    warn_if_empty,
+    whole_number,
+)
 from clustrs._kmeans.rows import Rows
 from clustrs._tables.recipe import Standardize
 from clustrs._tables.table import Of, TableLike
@@ -123,7 +130,7 @@ def fuzzy_cmeans(
     found = FuzzyPartition(problem, memberships.argmax(axis=1), centers, n_iter, converged)
     found.memberships, found.objective, found.m = memberships, objective, float(m)
     if objective == 0:
-        problem.warn_if_empty(found.labels, k)
+        warn_if_empty(np.bincount(found.labels, problem.rows.weights), k)
     elif k > 1 and memberships.max() * k < 1 + _UNIFORM_WITHIN:
         warn_caller(
             f"the centres have run together, so every membership is about 1/{k}; "

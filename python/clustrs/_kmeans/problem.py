@@ -68,17 +68,6 @@ class Problem:
         table = scaling.apply(table)
         return cls(table, Rows(table.values, weights, metric), recipe, scaling)
 
-    def warn_if_empty(self, labels: NDArray[Any], k: int) -> None:
-        """For a finished run, in which only a lack of distinct rows leaves a cluster empty."""
-        filled = np.count_nonzero(np.bincount(labels, self.rows.weights))
-        if filled < k:
-            warnings.warn(
-                f"only {filled} observations are distinct, so {k - filled} of the {k} clusters "
-                "stay empty; ask for fewer",
-                RuntimeWarning,
-                stacklevel=3,
-            )
-
     def start(self, init: TableLike, k: int) -> Floats:
         """The caller's centres, one in each row. A frame's columns are matched by name."""
         centres = read_table(init, variables=self.table.variables, what="init").values
@@ -141,6 +130,16 @@ class CentredPartition(Partition):
         return f"{super().__repr__()[:-1]}; {objective}{ending}>"
 
 
-def warn_caller(message: str) -> None:
-    """Blame the line that called the public function."""
-    warnings.warn(message, RuntimeWarning, stacklevel=3)
+def warn_caller(message: str, depth: int = 1) -> None:
+    """Blame the line that called the public function, which is `depth` calls above this one."""
+    warnings.warn(message, RuntimeWarning, stacklevel=2 + depth)
+
+
+def warn_if_empty(weights: ArrayLike, k: int) -> None:
+    """Takes the clusters' weights once only a lack of distinct rows can leave one empty."""
+    if (filled := np.count_nonzero(weights)) < k:
+        warn_caller(
+            f"only {filled} observations are distinct, so {k - filled} of the {k} clusters "
+            "stay empty; ask for fewer",
+            depth=2,
+        )

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 
 from clustrs._arrays import Floats
-from clustrs._kmeans.problem import Problem, tolerance, warn_caller, whole_number
+from clustrs._kmeans.problem import Problem, tolerance, warn_if_empty, whole_number
 from clustrs._tables.names import Names
 from clustrs._tables.recipe import Recipe, Standardize
 from clustrs._tables.scaling import Scaling
@@ -114,11 +114,8 @@ def kmeans(
         starts = _pick_starts(parts, k, init.lower(), restarts, seed) if given is None else [given]
         runs = (lloyd(parts, start, max_iter, tol) for start in starts)
         best = min(runs, key=lambda run: run.inertia)
-    if best.converged and (filled := np.count_nonzero(best.weights)) < k:
-        warn_caller(
-            f"only {filled} observations are distinct, so {k - filled} of the {k} clusters "
-            "stay empty; ask for fewer"
-        )
+    if best.converged:
+        warn_if_empty(best.weights, k)
     rows = table if is_lazy_frame(table) else array if of == "rows" else array.T
     return LazyPartition(problem, best, rows)
 
