@@ -90,7 +90,8 @@ def _seconds(call: Callable[[], Any]) -> float:
     """The time of one call. Short calls are repeated for a tenth of a second."""
     _await_quiet()
     times: list[float] = []
-    while sum(times) < 0.1:
+    end = time.perf_counter() + 0.1
+    while not times or time.perf_counter() < end:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)

@@ -22,7 +22,8 @@ pub(crate) fn ensure_free(what: &'static str, bytes: u128) -> Result<()> {
     let system = System::new_with_specifics(memory);
     let free = system.available_memory() + system.free_swap();
     let free = cgroup::room().map_or(free, |room| room.min(free));
-    if sysinfo::IS_SUPPORTED_SYSTEM && bytes > free.into() {
+    // All figures are zero where the system does not tell, as in a sandbox without `/proc`.
+    if system.total_memory() > 0 && bytes > free.into() {
         return Err(out_of_memory(what, bytes, Some(free)));
     }
     Ok(())

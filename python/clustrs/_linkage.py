@@ -1,6 +1,7 @@
 """SciPy's `linkage`."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from clustrs._arrays import Floats
 from clustrs._clustrs import distance as _distance
 from clustrs._clustrs import linkage as _native
 from clustrs._clustrs.tree import Dendrogram
-from clustrs._metrics import MetricLike, is_python_metric, native_metric
+from clustrs._metrics import MetricLike, ensure_defined, is_python_metric, native_metric
 from clustrs._warnings import cluster_warning
 from clustrs.distance import as_table, pdist, squareform
 
@@ -87,7 +88,7 @@ def linkage(
             )
         warn_if_distances(data)
         if native is None:
-            data = pdist(data.astype(np.float64, copy=False), metric, **kwargs)
+            data = defined_distances(data, metric, kwargs)
     if len(data) < data.ndim:
         raise ValueError("linkage needs at least two observations")
     if not optimal_ordering:
@@ -96,6 +97,12 @@ def linkage(
     distances = data if native is None else pdist(data, metric, **kwargs)
     tree = Dendrogram(_native.linkage(data, native, rule))
     return tree.optimally_ordered(distances).linkage_matrix()
+
+
+def defined_distances(table: Floats, metric: MetricLike, arguments: Mapping[str, Any]) -> Floats:
+    """`pdist` for a caller that cannot use a NaN."""
+    ensure_defined(table, metric, arguments)
+    return pdist(table.astype(np.float64, copy=False), metric, **arguments)
 
 
 def warn_if_distances(table: Floats) -> None:

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from clustrs._arrays import as_doubles
+from clustrs._arrays import Floats, as_doubles
+from clustrs._clustrs import distance as _native
 from clustrs._clustrs.distance import Metric
 from clustrs._extras import require
 
@@ -24,6 +25,25 @@ def is_python_metric(metric: MetricLike) -> bool:
     if not callable(metric):
         raise TypeError(f"metric must be a name or a function, not {type(metric).__name__}")
     return True
+
+
+def metric_name(metric: MetricLike) -> str:
+    """The canonical name, also of SciPy's two-vector functions. Other functions have none."""
+    in_python = is_python_metric(metric)
+    if isinstance(metric, str):
+        return Metric(metric[5:] if in_python else metric).name
+    is_scipys = getattr(metric, "__module__", None) == "scipy.spatial.distance"
+    return metric.__name__ if is_scipys else ""
+
+
+def ensure_defined(table: Floats, metric: MetricLike, arguments: Mapping[str, Any]) -> None:
+    """Name what leaves a distance undefined, which SciPy's functions may turn into a number."""
+    name = metric_name(metric)
+    try:
+        native = native_metric(name, arguments)
+    except (TypeError, ValueError):  # What a function of the caller's own can take is its affair.
+        return
+    _native.ensure_defined(table, native)
 
 
 def native_metric(name: str, arguments: Mapping[str, Any]) -> Metric:
@@ -51,8 +71,8 @@ def python_metric(
     SciPy's own two-vector functions get what SciPy gives them: doubles or booleans, in which
     differences cannot wrap around, and variances estimated from all rows.
     """
+    name = metric_name(metric)
     if isinstance(metric, str):
-        name = Metric(metric[5:]).name
         metric = getattr(require("scipy.spatial.distance", "scipy"), name, None) or ""
         if not callable(metric):
             raise ValueError(f"SciPy has no Python version of the {name} metric")
@@ -61,8 +81,7 @@ def python_metric(
         for key, value in arguments.items()
         if value is not None or key not in _ARRAY_DIMENSIONS
     }
-    if getattr(metric, "__module__", None) == "scipy.spatial.distance":
-        name = metric.__name__
+    if name:
         tables = [as_doubles(table, "the table") for table in tables]
         if name in _BOOLEAN_ONLY:
             tables = [table != 0 for table in tables]

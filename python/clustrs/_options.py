@@ -75,12 +75,19 @@ def _thread_count(threads: int | Literal["auto"]) -> int | None:
     return threads
 
 
+def _is_on_terminal() -> bool:
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, ValueError):  # It is None, a logger's stand-in, or closed.
+        return False
+
+
 class _Display:
     """Shows one call's progress. The extension updates it while it waits."""
 
     def __init__(self, setting: ProgressSetting) -> None:
         if setting == "auto":
-            setting = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+            setting = "ipykernel" in sys.modules or _is_on_terminal()
         self._setting = setting
         self._bar: Any = None
 
@@ -114,7 +121,11 @@ class _ThreadController(threadpoolctl.LibController):  # type: ignore[misc]
         return runtime.threads()
 
     def set_num_threads(self, num_threads: int) -> None:
-        runtime.set_threads(num_threads)
+        # This also restores a limit, which must not turn "auto" into a fixed count.
+        if num_threads != runtime.threads():
+            runtime.set_threads(None)
+        if num_threads != runtime.threads():
+            runtime.set_threads(num_threads)
 
     def get_version(self) -> str:
         return __version__

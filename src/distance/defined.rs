@@ -34,6 +34,16 @@ pub(crate) fn ensure_rows_defined(
     })
 }
 
+/// Every check, for a caller that computes the distances some other way.
+#[cfg(feature = "python")]
+pub(crate) fn ensure_all_defined(table: Matrix, metric: &Metric, job: Job) -> Result<()> {
+    ensure_defined(table, metric, job)?;
+    if undefined_row(metric).is_none() {
+        return Ok(());
+    }
+    ensure_rows_defined(table, metric, &*super::kernels::fit(metric, &[table], job)?, job)
+}
+
 /// What it means under `metric`, if anything, that a finite row's norm is not finite.
 fn undefined_row(metric: &Metric) -> Option<&'static str> {
     match metric.split_weights().0 {

@@ -1,7 +1,7 @@
 //! Bindings for [`crate::distance`].
 
 use numpy::prelude::*;
-use numpy::{Element, PyReadonlyArrayDyn, PyReadwriteArrayDyn};
+use numpy::{Element, PyArrayDyn, PyReadonlyArrayDyn, PyReadwriteArrayDyn};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
@@ -126,8 +126,8 @@ fn pairwise<'py>(
     match out.extract::<bool>() {
         Ok(false) => allocating::<f64>(out.py(), first, second, metric),
         Ok(true) => allocating::<f32>(out.py(), first, second, metric),
-        Err(_) => match out.extract::<PyReadwriteArrayDyn<f64>>() {
-            Ok(doubles) => filling(doubles, first, second, metric),
+        Err(_) => match out.cast::<PyArrayDyn<f64>>() {
+            Ok(doubles) => filling(doubles.try_readwrite()?, first, second, metric),
             Err(_) => filling::<f32>(out.extract()?, first, second, metric),
         }
         .map(|()| out),
@@ -164,6 +164,15 @@ fn filling<T: Real + Element>(
     })
 }
 
+/// Names the cell, row or column that would leave a distance undefined.
+#[pyfunction]
+fn ensure_defined<'py>(py: Python<'py>, cells: Floats<'py>, metric: &PyMetric) -> PyResult<()> {
+    let table = cells.matrix()?;
+    run(py, 16 * table.values().len(), |control| {
+        distance::defined::ensure_all_defined(table, &metric.0, Job::new(control))
+    })
+}
+
 /// The other form of a condensed vector or a square matrix, flat.
 #[pyfunction]
 fn squareform<'py>(distances: &Bound<'py, PyAny>, check: bool) -> PyResult<Bound<'py, PyAny>> {
@@ -171,18 +180,18 @@ fn squareform<'py>(distances: &Bound<'py, PyAny>, check: bool) -> PyResult<Bound
         array: PyReadonlyArrayDyn<'py, T>,
         check: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (cells, shape) = (slice(&array)?, array.shape());
+        let (cells, rows) = (slice(&array)?, (array.ndim() == 2).then(|| array.shape()[0]));
         let symmetry = if check { Symmetry::Check } else { Symmetry::Assume };
-        let converted = run(array.py(), cells.len() * 8, |control| match *shape {
-            [rows, _] => distance::to_condensed(cells, rows, symmetry, control),
-            _ => distance::to_square(cells, control),
+        let converted = run(array.py(), cells.len() * 8, |control| match rows {
+            Some(rows) => distance::to_condensed(cells, rows, symmetry, control),
+            None => distance::to_square(cells, control),
         })?;
         Ok(converted.into_pyarray(array.py()).into_any())
     }
     macro_rules! convert_any {
         ($($cell:ty),*) => {$(
-            if let Ok(array) = distances.extract::<PyReadonlyArrayDyn<$cell>>() {
-                return convert(array, check);
+            if let Ok(array) = distances.cast::<PyArrayDyn<$cell>>() {
+                return convert(array.try_readonly()?, check);
             }
         )*};
     }
@@ -235,6 +244,7 @@ fn transposed<'py>(py: Python<'py>, cells: Floats<'py>) -> PyResult<Bound<'py, P
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyMetric>()?;
+    module.add_function(wrap_pyfunction!(ensure_defined, module)?)?;
     module.add_function(wrap_pyfunction!(pairwise, module)?)?;
     module.add_function(wrap_pyfunction!(pairwise_if_plain, module)?)?;
     module.add_function(wrap_pyfunction!(transposed, module)?)?;

@@ -8,6 +8,7 @@ mod linkage;
 mod runtime;
 mod tree;
 
+use numpy::prelude::*;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
@@ -26,6 +27,8 @@ impl From<Error> for PyErr {
 // The pool registry relies on the GIL to keep `fork` from copying a held lock.
 #[pymodule(gil_used = true)]
 fn _clustrs(root: &Bound<'_, PyModule>) -> PyResult<()> {
+    // rust-numpy sets itself up on first use, and a child forked in the midst of that would hang.
+    vec![0.0].into_pyarray(root.py()).try_readonly()?;
     root.add("__version__", env!("CARGO_PKG_VERSION"))?;
     add_submodule(root, "assess", assess::register)?;
     add_submodule(root, "distance", distance::register)?;

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -21,6 +22,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// Locked only by a thread that holds the GIL, so a forked child never inherits it locked.
 static RUNTIME: Mutex<Runtime> =
     Mutex::new(Runtime { process: 0, cpus: 1, threads: None, simd: None, idle: Vec::new() });
+
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+static DISPLAYS_AT_WORK: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     /// Set on the threads of a scheduler that already runs one task on each core.
@@ -114,8 +118,27 @@ fn run_erased(py: Python<'_>, work: usize, job: &mut (dyn FnMut(&Control) + Send
         })
     });
     Runtime::lock(py).return_pool(pool);
-    let closed = watcher.display.map(|display| display.call_method0(py, "close")).transpose();
-    outcome.and(closed.map(drop))
+    let close = |display: Py<PyAny>| unless_exiting(|| display.call_method0(py, "close").map(drop));
+    outcome.and(watcher.display.map_or(Ok(()), close))
+}
+
+/// At exit, CPython before 3.14 ends daemon threads by unwinding them. With Python code running on
+/// top of our frames, that aborts the process.
+fn unless_exiting(display: impl FnOnce() -> PyResult<()>) -> PyResult<()> {
+    DISPLAYS_AT_WORK.fetch_add(1, SeqCst);
+    let outcome = if IS_EXITING.load(SeqCst) { Ok(()) } else { display() };
+    DISPLAYS_AT_WORK.fetch_sub(1, SeqCst);
+    outcome
+}
+
+/// For `atexit`: gives the displays that are being updated a moment to finish.
+#[pyfunction]
+fn stop_displays(py: Python<'_>) {
+    IS_EXITING.store(true, SeqCst);
+    let deadline = Instant::now() + Duration::from_secs(2);
+    while DISPLAYS_AT_WORK.load(SeqCst) > 0 && Instant::now() < deadline {
+        py.detach(|| std::thread::sleep(POLL_INTERVAL));
+    }
 }
 
 struct Watcher {
@@ -126,6 +149,10 @@ struct Watcher {
 impl Watcher {
     fn poll(&mut self, py: Python<'_>, control: &Control) -> PyResult<()> {
         py.check_signals()?;
+        unless_exiting(|| self.show(py, control))
+    }
+
+    fn show(&mut self, py: Python<'_>, control: &Control) -> PyResult<()> {
         let display = match &self.display {
             Some(display) => display,
             None => {
@@ -171,6 +198,8 @@ fn set_simd(py: Python<'_>, name: &str) -> PyResult<()> {
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let stop_displays = wrap_pyfunction!(stop_displays, module)?;
+    module.py().import("atexit")?.call_method1("register", (stop_displays,))?;
     module.add_function(wrap_pyfunction!(threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_serial, module)?)?;

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.spatial import distance as scipy_distance
 from sklearn.metrics import adjusted_rand_score
 
@@ -435,3 +436,28 @@ def test_the_tree_of_centres_stands_for_the_rows():
     means = np.array([X[found == group].mean(axis=0) for group in range(5)])
     total, within = ((X - X.mean(axis=0)) ** 2).sum(), ((X - means[found]) ** 2).sum()
     assert (tree.heights[-4:] ** 2 / 2).sum() == pytest.approx(total - within, rel=1e-3)
+
+
+@pytest.mark.parametrize("titles", [pd.Index(["name", "x"]), pd.RangeIndex(2)])
+def test_a_frame_with_names_whose_first_partition_is_empty(titles):
+    table = pd.DataFrame({"name": list("abcdef"), "x": [0.0, 1, 10, 11, 20, 21]})
+    frame = dd.from_pandas(table.set_axis(titles, axis=1), npartitions=3)
+    found = clustrs.dask.kmeans(frame[frame[titles[1]] > 5], 2, init=[[9], [22]])
+    assert found.labels.compute().tolist() == [0, 0, 1, 1]
+
+
+def test_an_error_in_a_lazy_prediction_names_the_partition():
+    parts = [pd.DataFrame({"x": cells}) for cells in ([0.0, 1], [10, np.nan])]
+    found = clustrs.dask.kmeans(parts[0], 2)
+    with pytest.raises(ValueError, match=r"in partition 1, .*row 1"):
+        found.predict(dd.from_map(lambda part: part, parts)).compute()
+
+
+def test_a_dask_frame_is_not_read_without_its_names():
+    with pytest.raises(TypeError, match=r"table.compute\(\)"):
+        clustrs.kmeans(dd.from_pandas(pd.DataFrame(X), npartitions=2), 2)
+
+
+def test_sparse_blocks_are_refused():
+    with pytest.raises(ValueError, match="sparse blocks"):
+        clustrs.dask.kmeans(lazy(X, "one block").map_blocks(sparse.csr_matrix), 2)

@@ -1,5 +1,6 @@
 """Each kind of hard table, through every function that takes one."""
 
+from functools import partial
 from inspect import signature
 
 import matplotlib.pyplot as plt
@@ -8,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial import distance as scipy_distance
 
 import clustrs
 import clustrs.dask
@@ -166,3 +168,90 @@ def test_predict_agrees_with_a_start_made_of_far_rows(init):
     table = np.random.default_rng(0).random((200, 2)) + 1e6
     found = clustrs.kmeans(table, 5, init=init, metric="pearson", max_iter=0)
     assert_array_equal(found.predict(table), found.labels)
+
+
+def test_a_remembered_metric_does_not_make_distances_into_data():
+    tree, distances = (
+        clustrs.hclust(TABLE, "average", "cityblock"),
+        clustrs.dist(TABLE, "cityblock"),
+    )
+    uses = [
+        lambda data: clustrs.silhouette(data, tree.cut(2)).mean,
+        tree.cophenetic_correlation,
+        lambda data: tree.optimal_order(data).order.tolist(),
+    ]
+    for use in uses:
+        with pytest.raises(ValueError, match="like a distance matrix"):
+            use(distances.square())
+        assert use(distances.condensed) == use(distances)
+
+
+def test_a_square_table_that_was_declared_data_stays_so():
+    square = clustrs.dist(TABLE).square()
+    tree = clustrs.hclust(square, metric="euclidean")
+    expected = tree.cophenetic_correlation(clustrs.dist(square, "euclidean"))
+    assert tree.cophenetic_correlation(square) == expected
+
+
+@pytest.mark.parametrize(
+    ("table", "name", "message"),
+    [
+        ([[0, np.nan], [1, 2], [5, 5]], "chebyshev", "row 0, column 1"),
+        (np.repeat([[0.1], [0.7], [0.2]], 3, axis=1), "correlation", "row 0 is constant"),
+        ([[1, 2, 0], [1, 3, 0], [0, 1, 1]], "dice", "for 0 and 1 only"),
+    ],
+)
+def test_scipys_functions_as_metrics_hide_no_undefined_distance(table, name, message):
+    order = partial(hierarchy.optimal_leaf_ordering, [[0, 1, 1, 2], [2, 3, 2, 3]])
+    for metric in [getattr(scipy_distance, name), f"test_{name}"]:
+        for door in [clustrs.linkage, clustrs.hclust, order]:
+            with pytest.raises(ValueError, match=message):
+                door(table, metric=metric)
+    with pytest.raises(ValueError, match=message):
+        order(table, name)
+
+
+def test_what_lies_under_a_mask_is_no_label_weight_or_centre():
+    mask = [0, 1, 0, 0, 0, 0]
+    with pytest.raises(ValueError, match="label of 1 is missing"):
+        clustrs.silhouette(TABLE, np.ma.array(GROUPS, mask=mask))
+    with pytest.raises(ValueError, match="sample_weight contains NaN"):
+        KMeans(2).fit(TABLE, sample_weight=np.ma.array(np.ones(6), mask=mask))
+    with pytest.raises(ValueError, match="init contains NaN"):
+        KMeans(2, init=np.ma.array(TABLE[2:4], mask=mask)).fit(TABLE)
+
+
+def test_rows_of_weight_zero_are_absent_but_keep_their_numbers():
+    table, weights = np.array([[1e200], [0], [1], [10], [11]]), [0, 1, 1, 1, 1]
+    model = KMeans(2, random_state=0).fit(table, sample_weight=weights)
+    assert model.score(table, sample_weight=weights) == -1
+    with pytest.raises(ValueError, match="exceeds the 4 samples"):
+        KMeans(5, init="random").fit(table, sample_weight=weights)
+    table[4] = np.inf
+    with pytest.raises(ValueError, match="row 4,"):
+        clustrs.kmeans(table, 2, weights=weights, standardize="z")
+
+
+def test_the_estimators_name_a_missing_cell_in_new_rows():
+    for use in [KMeans(2).fit(TABLE).transform, AgglomerativeClustering().fit(TABLE).predict]:
+        with pytest.raises(ValueError, match="row 1, column 2"):
+            use([[0, 0, 0], [0, 0, np.nan]])
+
+
+def test_nan_euclidean_loses_nothing_to_an_offset():
+    table = 1e9 + np.array([[0.0, 0], [1, np.nan], [3, 0], [7, 0]])
+    model = AgglomerativeClustering(metric="nan_euclidean", linkage="single").fit(table)
+    assert_allclose(model.linkage_matrix_[:, 2], [2**0.5, 8**0.5, 4])
+
+
+def test_connectivity_does_not_excuse_an_asymmetric_matrix():
+    settings = {"metric": "precomputed", "linkage": "average", "connectivity": np.ones((3, 3))}
+    with pytest.raises(ValueError, match="symmetric"):
+        AgglomerativeClustering(**settings).fit([[0, 1, 4], [9, 0, 3], [1, 1, 0.0]])
+
+
+def test_default_column_names_are_matched_once():
+    frame = pd.DataFrame(TABLE)
+    found = clustrs.kmeans(frame, 2)
+    assert_array_equal(found.predict(frame[[1, 2, 0]]), found.labels)
+    assert_array_equal(found.predict(frame.assign(extra=0)[["extra", 2, 0, 1]]), found.labels)

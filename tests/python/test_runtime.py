@@ -142,9 +142,9 @@ def test_threads_may_fill_parts_of_one_output():
 
 def test_the_interpreter_can_exit_during_a_call():
     printed = run_alone("""
-        import threading
+        import threading, time
         X, under_way = np.random.default_rng(0).normal(size=(400_000, 20)), threading.Event()
-        clustrs.options(progress=lambda stage, fraction: under_way.set())
+        clustrs.options(progress=lambda stage, fraction: (under_way.set(), time.sleep(0.002)))
         endless = lambda: clustrs.linkage(X, "single", "canberra")
         threading.Thread(target=endless, daemon=True).start()
         print(under_way.wait())
@@ -296,3 +296,40 @@ def test_progress_reaches_a_callback_and_a_bar(capsys):
     display.update("merges", 0.25, seconds=2.1)
     display.close()
     assert "merges" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("stderr", ["None", "object()", "open(os.devnull); sys.stderr.close()"])
+def test_a_long_call_needs_no_proper_stderr(stderr):
+    printed = run_alone(f"""
+        import os, sys
+        sys.stderr = {stderr}
+        print(len(clustrs.pdist(np.ones((1500, 200)), "minkowski", p=1.7)))
+        sys.stderr = None
+    """)
+    assert printed == ["1124250"]
+
+
+@linux_only
+def test_a_threadpoolctl_block_leaves_the_count_automatic():
+    printed = run_alone("""
+        import os, threadpoolctl
+        with threadpoolctl.threadpool_limits(1):
+            pass
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        if os.fork() == 0:
+            print(clustrs.options(), flush=True)
+            os._exit(0)
+        os.wait()
+    """)
+    assert printed == ["options(threads=1, progress='auto')"]
+
+
+@linux_only
+def test_memory_that_cannot_be_measured_is_not_taken_for_none():
+    printed = run_alone("""
+        import resource
+        clustrs.options(progress=False)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+        print(len(clustrs.pdist(np.zeros((4500, 1)))))
+    """)
+    assert printed == ["10122750"]

@@ -168,3 +168,9 @@ def test_a_file_read_with_the_wrong_separator_says_so():
     for text in ["name\ta\tb\nAna\t1\t2\nBen\t3\t5\n", "name;a;b\nAna;1;2\nBen;3;5\n"]:
         with pytest.warns(UserWarning, match="separator"), pytest.raises(ValueError, match="empty"):
             clustrs.dist(pd.read_csv(io.StringIO(text)))
+
+
+def test_rare_arrow_containers_and_types():
+    assert read_table(pa.chunked_array([[1.0], [2.0]])).values.tolist() == [[1], [2]]
+    wide = pl.DataFrame({"x": pl.Series([2**70, None], dtype=pl.Int128)})
+    assert_array_equal(read_table(wide).values, [[2.0**70], [np.nan]])

@@ -5,7 +5,15 @@ from numpy.typing import NDArray
 
 from clustrs._arrays import Floats
 
-__all__ = ["Metric", "pairwise", "pairwise_if_plain", "squareform", "transposed", "whiten"]
+__all__ = [
+    "Metric",
+    "ensure_defined",
+    "pairwise",
+    "pairwise_if_plain",
+    "squareform",
+    "transposed",
+    "whiten",
+]
 
 @final
 class Metric:
@@ -22,6 +30,7 @@ class Metric:
     @property
     def name(self) -> str: ...
 
+def ensure_defined(cells: Floats, metric: Metric) -> None: ...
 def pairwise(
     first: Floats, second: Floats | None, metric: Metric, out: NDArray[Any] | bool
 ) -> NDArray[Any]: ...

@@ -2,7 +2,8 @@
 
 import numbers
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from clustrs._tables.names import Names
 from clustrs._tables.partition import Partition
 from clustrs._tables.recipe import Recipe, Standardize
 from clustrs._tables.scaling import Scaling
-from clustrs._tables.table import Of, Table, TableLike, read_table
+from clustrs._tables.table import Of, Table, TableLike, read_table, read_weights
 
 _METRIC_ALIASES = {"correlation": "pearson", "sqeuclidean": "euclidean"}
 
@@ -61,9 +62,10 @@ class Problem:
         recipe = Recipe("kmeans").updated(metric, {}, of=of, standardize=standardize, names=names)
         table = counted = recipe.read(data, names)
         if weights is not None:
-            weights = _read_weights(weights, table.observations)
-            if recipe.standardize and weights.any():
-                counted = table.with_values(table.values[weights != 0])
+            weights = read_weights(weights, table.observations)
+            if recipe.standardize and weights.any() and not weights.all():
+                names = Names(list(compress(table.observations.values, weights)))
+                counted = replace(table, values=table.values[weights != 0], observations=names)
         scaling = Scaling.fit(counted, recipe.standardize)
         table = scaling.apply(table)
         return cls(table, Rows(table.values, weights, metric), recipe, scaling)
@@ -74,19 +76,6 @@ class Problem:
         if len(centres) != k:
             raise ValueError(f"init has {len(centres)} centres, but k is {k}")
         return centres
-
-
-def _read_weights(weights: Any, observations: Names) -> NDArray[np.float64]:
-    values = as_doubles(weights, "weights")
-    if values.shape != (len(observations),):
-        raise ValueError(
-            f"weights must have one number for each of the {len(observations)} observations, "
-            f"not the shape {values.shape}"
-        )
-    if hasattr(getattr(weights, "index", None), "nlevels"):
-        positions = Names.from_index(weights.index).positions_of(observations, "the weights")
-        return values if positions is None else values[positions]
-    return values
 
 
 class CentredPartition(Partition):

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clustrs._arrays import as_floats
-from clustrs._linkage import warn_if_distances
+from clustrs._linkage import defined_distances, warn_if_distances
 from clustrs._metrics import MetricLike
 from clustrs._scipy.inputs import as_condensed, as_tree
-from clustrs.distance import pdist, squareform
+from clustrs.distance import squareform
 
 
 def leaves_list(Z: ArrayLike) -> NDArray[np.int32]:
@@ -50,5 +50,5 @@ def optimal_leaf_ordering(
         y = squareform(y)
     elif y.ndim == 2:
         warn_if_distances(y)
-        y = pdist(y.astype(np.float64, copy=False), metric)
+        y = defined_distances(y, metric, {})
     return tree.optimally_ordered(as_condensed(y, "y")[0]).linkage_matrix()

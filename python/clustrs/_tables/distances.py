@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from clustrs._arrays import Floats, as_floats
 from clustrs._clustrs import assess
 from clustrs._extras import require
-from clustrs._linkage import looks_like_distances
+from clustrs._linkage import defined_distances, looks_like_distances
 from clustrs._metrics import MetricLike
 from clustrs._tables.names import Names, listing
 from clustrs._tables.recipe import Made, Missing, Recipe, Standardize
 from clustrs._tables.scaling import standardized
 from clustrs._tables.table import Of, Table, TableLike, naming_errors
-from clustrs.distance import pdist, squareform
+from clustrs.distance import squareform
 
 
 class Distances(Made):
@@ -121,11 +121,17 @@ def dist(
     recipe = Recipe().updated(
         metric, metric_arguments, of=of, names=names, standardize=standardize, missing=missing
     )
-    return as_distances(*observe(table, recipe, names))
+    return as_distances(*observe(table, recipe, names, metric))
 
 
-def observe(data: Any, recipe: Recipe, names: Any = None) -> tuple[Table | Distances, Recipe]:
-    """Read an argument that may be a table or distances. A table comes back standardised."""
+def observe(
+    data: Any, recipe: Recipe, names: Any = None, stated: MetricLike | None = None
+) -> tuple[Table | Distances, Recipe]:
+    """Read an argument that may be a table or distances. A table comes back standardised.
+
+    `stated` is the metric that this very call was given. One that is only remembered does not
+    tell whether a square table is data.
+    """
     if isinstance(data, Distances):
         return data, recipe
     if recipe.metric == "precomputed":
@@ -133,12 +139,15 @@ def observe(data: Any, recipe: Recipe, names: Any = None) -> tuple[Table | Dista
             raise ValueError("precomputed distances take neither standardize nor metric arguments")
         return _from_square(data, recipe, names), recipe
     table = recipe.read(data, names)
-    if recipe.metric is None:
-        if looks_like_distances(table.values):
+    if not recipe.square_is_data and looks_like_distances(table.values):
+        if stated is None:
             raise ValueError(
                 "the table is square, symmetric and zero on its diagonal, like a distance matrix; "
-                "pass metric='precomputed' if it is one, or metric='euclidean' if it is data"
+                "pass metric='precomputed' if it is one, or metric='euclidean' if it is data "
+                "(to dist(), if this function takes no metric)"
             )
+        recipe = replace(recipe, square_is_data=True)
+    if recipe.metric is None:
         recipe = replace(recipe, metric="euclidean")
     return standardized(table, recipe.standardize), recipe
 
@@ -146,11 +155,14 @@ def observe(data: Any, recipe: Recipe, names: Any = None) -> tuple[Table | Dista
 def as_distances(observed: Table | Distances, recipe: Recipe) -> Distances:
     if isinstance(observed, Distances):
         return observed
+    condensed: Floats
     with observed.naming_errors():
         if recipe.is_native:
             condensed = assess.pairwise_complete(observed.values, recipe.native_metric())
         else:
-            condensed = pdist(observed.values, recipe.metric or "", **recipe.metric_arguments)
+            condensed = defined_distances(
+                observed.values, recipe.metric or "", recipe.metric_arguments
+            )
     return Distances(condensed, observed.observations, recipe=replace(recipe, method=None))
 
 

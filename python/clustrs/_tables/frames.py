@@ -13,7 +13,6 @@ from typing import Any, Literal, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from clustrs._extras import require
 from clustrs._tables.names import Names, as_list, duplicates, listing
 
 Kind: TypeAlias = Literal["integer", "float32", "number", "text", "categorical", "other"]
@@ -55,6 +54,8 @@ def as_frame(data: Any, wanted: Names | None = None) -> Frame | None:
         return _PandasFrame(data)
     if hasattr(data, "collect_schema") and hasattr(data, "collect"):
         raise TypeError("the table is a lazy frame; pass table.collect()")
+    if hasattr(data, "to_dask_array"):
+        raise TypeError("the table is a Dask dataframe; pass table.compute(), or use clustrs.dask")
     if hasattr(data, "__arrow_c_stream__"):
         return _ArrowFrame(data)
     return None
@@ -88,7 +89,7 @@ def split(
     if wanted is not None:
         positions = columns.positions_of(wanted, f"the columns of {what}")
         used = used if positions is None else [used[position] for position in positions]
-        columns = wanted if wanted.given else columns
+        columns = wanted if wanted.given or positions is not None else columns
     if unusable := [column for column in used if frame.kinds[column] not in _NUMERIC]:
         raise _not_numeric(frame, unusable, rows, what)
     if wanted is None:
@@ -241,14 +242,17 @@ class _ArrowFrame:
     """A polars frame, or anything else that exports Arrow data."""
 
     def __init__(self, data: Any) -> None:
-        import narwhals as nw
+        import narwhals.stable.v2 as nw
 
         index = None
         if type(data).__module__.startswith("polars"):
             data = data.to_frame() if hasattr(data, "to_frame") else data
             titles = data.columns
         else:
-            data, index = _without_pandas_index(require("pyarrow", "tables").table(data))
+            import pyarrow
+
+            columns = {"": data} if isinstance(data, pyarrow.ChunkedArray) else data
+            data, index = _without_pandas_index(pyarrow.table(columns))
             titles = data.column_names
             data = data.rename_columns([str(column) for column in range(len(titles))])
         self._frame = nw.from_native(data, eager_only=True)
@@ -259,7 +263,7 @@ class _ArrowFrame:
         self.kinds = [self._kind(column, dtype) for column, dtype in enumerate(self._dtypes)]
 
     def _kind(self, column: int, dtype: Any) -> Kind:
-        import narwhals as nw
+        import narwhals.stable.v2 as nw
 
         if dtype.is_integer():
             return "integer"
@@ -276,10 +280,12 @@ class _ArrowFrame:
         return list(self._frame.get_column(self._keys[column]).to_list())
 
     def numbers(self, columns: list[int], dtype: type) -> NDArray[Any]:
+        import narwhals.stable.v2 as nw
+
         table: NDArray[Any] = np.empty((len(columns), len(self._frame)), dtype)
         for target, column in zip(table, columns, strict=True):
-            plain = self._dtypes[column].is_float() or self._dtypes[column].is_integer()
-            series = self._frame.get_column(self._keys[column])
+            kind, series = self._dtypes[column], self._frame.get_column(self._keys[column])
+            plain = (kind.is_float() or kind.is_integer()) and kind not in (nw.Int128, nw.UInt128)
             target[:] = series.to_numpy() if plain else series.to_list()
         return table.T
 

@@ -5,13 +5,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from clustrs._arrays import as_doubles
 from clustrs._clustrs import assess, linkage
 from clustrs._metrics import MetricLike
 from clustrs._tables.distances import Distances, as_distances, is_flat, names_of, observe
-from clustrs._tables.names import Names, names_along
 from clustrs._tables.recipe import Missing, Recipe, Standardize
-from clustrs._tables.table import Of, Table, TableLike, naming_errors
+from clustrs._tables.table import Of, Table, TableLike, naming_errors, read_weights
 from clustrs._tables.tree import Tree
 
 
@@ -91,8 +89,8 @@ def plan(
         recipe = replace(recipe, metric=start.metric)
     if recipe.method != "kmeans":
         recipe.native_method()  # A misspelt name should not have to wait for the distances.
-    observed, recipe = observe(data, recipe, settings["names"])
-    sizes = None if weights is None else _starting_sizes(weights, names_of(observed))
+    observed, recipe = observe(data, recipe, settings["names"], metric)
+    sizes = None if weights is None else read_weights(weights, names_of(observed)).copy()
     return observed, replace(recipe, weights=sizes)
 
 
@@ -122,11 +120,3 @@ def grow(observed: Table | Distances, recipe: Recipe) -> Tree:
         with naming_errors(names, of=recipe.of):
             Z = linkage.linkage(condensed, None, method, weights)
     return Tree(Z, names, recipe=recipe)
-
-
-def _starting_sizes(weights: Any, names: Names) -> Any:
-    sizes = as_doubles(weights, "weights")
-    if sizes.ndim != 1:
-        raise ValueError(f"weights must be one number for each observation, not {sizes.shape}")
-    positions = names_along(weights).positions_of(names, "the weights")
-    return sizes.copy() if positions is None else sizes[positions]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clustrs._arrays import has_masked_cells
 from clustrs._tables.names import Names, as_list, names_along
 from clustrs._tables.partition import Partition
 from clustrs._tables.recipe import Recipe
@@ -43,7 +44,7 @@ def read_labels(labels: Any) -> Labels:
             f"the labels must be one for each observation, not of shape {values.shape}"
         )
     names = names_along(labels)
-    if values.dtype.kind in "iu" and values.min(initial=0) >= 0:
+    if values.dtype.kind in "iu" and values.min(initial=0) >= 0 and not has_masked_cells(labels):
         count = int(values.max(initial=0)) + 1
         if count <= max(len(values), 1 << 16):
             return Labels(values.astype(np.uintp), np.arange(count), names, Recipe())

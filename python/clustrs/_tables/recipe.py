@@ -34,6 +34,8 @@ class Recipe:
     of: Of = "rows"
     standardize: Standardize | None = None
     missing: Missing = "pairwise"
+    # Whether the table looked like a distance matrix, and the caller said that it was none.
+    square_is_data: bool = False
     # The column that the caller chose for row names.
     names_column: Hashable = None
     # None leaves it to the metric.

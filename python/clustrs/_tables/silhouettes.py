@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from clustrs._clustrs import assess
 from clustrs._extras import require
 from clustrs._metrics import MetricLike
-from clustrs._tables.distances import Distances, as_distances, names_of, observe
+from clustrs._tables.distances import Distances, as_distances, is_flat, names_of, observe
 from clustrs._tables.hierarchical import ensure_same_measure
 from clustrs._tables.labels import Labels, read_labels
 from clustrs._tables.partition import Partition
@@ -74,6 +74,7 @@ def silhouette(
     Parameters
     ----------
     data : array, frame or Distances
+        A flat array is condensed distances, as for `hclust`.
     partition : Partition or array_like
         Labels may be numbers, text or categories. Where both they and `data` have names, they are
         matched by name.
@@ -87,6 +88,8 @@ def silhouette(
     0.8997
     """
     labels = read_labels(partition)
+    if is_flat(data):
+        data = Distances(data, names)
     settings = {"of": of, "names": names, "standardize": standardize, "missing": missing}
     if isinstance(data, Distances):
         ensure_same_measure(data, metric, metric_arguments, settings)
@@ -95,5 +98,5 @@ def silhouette(
         start = Recipe(of=labels.recipe.of, names_column=labels.recipe.names_column)
         start = start if metric == "precomputed" else labels.recipe
         recipe = start.updated(metric, metric_arguments, **settings)
-    observed, recipe = observe(data, recipe, names)
+    observed, recipe = observe(data, recipe, names, metric)
     return Silhouette(observed, labels.along(names_of(observed)), recipe)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from clustrs._arrays import Floats, as_floats
+from clustrs._arrays import Floats, as_doubles, as_floats
 from clustrs._tables import frames
-from clustrs._tables.names import Names
+from clustrs._tables.names import Names, names_along
 
 # A NumPy array, a nested list, or a pandas, polars or Arrow frame.
 TableLike: TypeAlias = Any
@@ -89,6 +90,20 @@ def read_table(
         if positions is not None:
             values, columns = values[:, positions], variables
     return Table(as_floats(values, what), rows, columns, of)
+
+
+def read_weights(weights: Any, observations: Names) -> NDArray[np.float64]:
+    """One weight for each observation: by name where both have names, or else by position."""
+    values = as_doubles(weights, "weights")
+    positions = None
+    if values.ndim == 1 and (names := names_along(weights)).indexed:
+        positions = names.positions_of(observations, "the weights")
+    if positions is None and values.shape != (len(observations),):
+        raise ValueError(
+            f"weights must have one number for each of the {len(observations)} observations, "
+            f"not the shape {values.shape}"
+        )
+    return values if positions is None else values[positions]
 
 
 def _two_dimensional(data: Any, what: str, keep_layout: bool) -> Any:

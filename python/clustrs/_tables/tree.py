@@ -11,7 +11,7 @@ from clustrs._arrays import Floats, as_doubles
 from clustrs._clustrs import assess
 from clustrs._clustrs.tree import Dendrogram
 from clustrs._extras import require
-from clustrs._tables.distances import Distances, as_distances, names_of, observe
+from clustrs._tables.distances import Distances, as_distances, is_flat, names_of, observe
 from clustrs._tables.names import Names
 from clustrs._tables.partition import Partition
 from clustrs._tables.recipe import Made, Recipe
@@ -142,7 +142,7 @@ class Tree(Made):
         return Dendrogram(self.Z)
 
     def _distances(self, data: TableLike | Distances) -> Floats:
-        observed, recipe = observe(data, self._recipe)
+        observed, recipe = observe(Distances(data) if is_flat(data) else data, self._recipe)
         positions = names_of(observed).positions_of(self._names, f"the {self.of} of the data")
         if positions is not None and isinstance(observed, Table):
             values = observed.values[positions]

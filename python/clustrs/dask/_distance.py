@@ -11,8 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from clustrs import distance
 from clustrs._arrays import as_doubles
-from clustrs._clustrs.distance import Metric
-from clustrs._metrics import MetricLike, is_python_metric
+from clustrs._metrics import MetricLike, metric_name
 from clustrs.dask._inputs import as_matrix
 from clustrs.dask._moments import Moments
 from clustrs.dask._tasks import LazyArray, as_task, summarize
@@ -54,7 +53,7 @@ def cdist(
     if "out" in kwargs:
         raise TypeError("a lazy result takes no out; call its to_zarr() or store()")
     first, second = as_matrix(XA, "XA"), as_matrix(XB, "XB")
-    name = _metric_name(metric)
+    name = metric_name(metric)
     needs_estimate = name in _ESTIMATED and kwargs.get(_ESTIMATED[name]) is None
     # Tables of no rows check the arguments, with nothing to estimate from.
     columns = first.shape[1]
@@ -85,15 +84,6 @@ def cdist(
         token="clustrs-cdist",
         meta=meta,
     )
-
-
-def _metric_name(metric: MetricLike) -> str:
-    """The canonical name, also of SciPy's two-vector functions. Other functions have none."""
-    in_python = is_python_metric(metric)
-    if isinstance(metric, str):
-        return Metric(metric[5:] if in_python else metric).name
-    is_scipys = getattr(metric, "__module__", None) == "scipy.spatial.distance"
-    return metric.__name__ if is_scipys else ""
 
 
 def _inverse_covariance(moments: Moments) -> NDArray[np.float64]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 from dask.base import is_dask_collection
 
 from clustrs._arrays import as_doubles, as_floats
@@ -36,6 +37,8 @@ def as_array(data: Any, what: str) -> LazyArray:
     array = data if is_lazy(data) else da.from_array(as_floats(data, what))
     if array.dtype.kind not in "biufO":
         raise TypeError(f"{what} must hold real numbers, not {array.dtype}")
+    if "sparse" in type(meta_from_array(array)).__module__:
+        raise ValueError(f"{what} has sparse blocks, which are not supported; make them dense")
     return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
 
 
@@ -60,8 +63,10 @@ def read_observations(data: TableLike, recipe: Recipe, names: Any) -> tuple[Lazy
         raise ValueError("of='columns' needs an array; pass table.to_dask_array(lengths=True)")
     frame = data.to_frame() if data.ndim == 1 else data
     # The first rows tell which columns are variables, by the rules for any frame.
-    sample = frame.partitions[0].map_partitions(_first_rows, meta=frame._meta).compute()
-    variables = read_table(sample if len(sample) else frame._meta_nonempty, names=names).variables
+    for partition in frame.partitions:
+        if len(sample := partition.map_partitions(_first_rows, meta=frame).compute()):
+            break
+    variables = read_table(sample, names=names).variables
     columns = variables.to_list() if variables.given else list(frame.columns[-len(variables) :])
     return observations_of(frame[columns], recipe, "the table"), variables
 

@@ -38,7 +38,7 @@ class _Totals(NamedTuple):
         heavy = np.where(is_heavier, self.means, other.means)
         light = np.where(is_heavier, other.means, self.means)
         share = np.minimum(self.weights, other.weights) / np.where(weights > 0, weights, 1)
-        means = heavy + (light - heavy) * share[:, None]
+        means = heavy + (light * share[:, None] - heavy * share[:, None])
         return _Totals(weights, means, self.inertia + other.inertia)
 
 

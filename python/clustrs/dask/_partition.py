@@ -66,10 +66,13 @@ class LazyPartition:
         if not is_lazy(rows):
             return measure(rows)
         if is_lazy_frame(rows) and self._recipe.of == "rows":
+            from dask.dataframe.dispatch import make_meta
+
             frame = rows.to_frame() if rows.ndim == 1 else rows
-            self._recipe.read(frame._meta_nonempty, variables=self._variables, what="new_rows")
+            if self._variables.given and (columns := Names.from_index(frame.columns)).given:
+                columns.positions_of(self._variables, "the columns of new_rows")
             task = partial(_measure_partition, measure, name, dtype)
-            return frame.map_partitions(task, meta=task(frame._meta))
+            return frame.map_partitions(task, meta=task(make_meta(frame)))
         array = observations_of(rows, self._recipe, "new_rows")
         Names.numbered(array.shape[1]).positions_of(self._variables, "the variables of new_rows")
         return da.blockwise(
@@ -101,10 +104,19 @@ def _measure_block(
 
 
 def _measure_partition(
-    measure: Callable[[Any], NDArray[Any]], name: str, dtype: Any, partition: Any
+    measure: Callable[[Any], NDArray[Any]],
+    name: str,
+    dtype: Any,
+    partition: Any,
+    partition_info: dict[str, Any] | None = None,
 ) -> Any:
     import pandas as pd
 
-    with as_task():
-        found = aligned(measure)(partition) if len(partition) else np.empty(0, dtype)
+    try:
+        with as_task():
+            found = aligned(measure)(partition) if len(partition) else np.empty(0, dtype)
+    except ValueError as error:
+        # The index often starts again in each partition.
+        error.args = (f"in partition {(partition_info or {}).get('number')}, {error}",)
+        raise
     return pd.Series(found, partition.index, name=name)

@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 from clustrs._arrays import Floats
 from clustrs._clustrs.tree import Dendrogram
 from clustrs._linkage import linkage
-from clustrs._tables import assign
-from clustrs.distance import cdist
-from clustrs.sklearn._input import validated
+from clustrs._tables import assign, dist
+from clustrs.distance import cdist, squareform
+from clustrs.sklearn._input import finite, validated
 
 _ALIASES = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
 _SKLEARN_METRICS = ("haversine", "nan_euclidean")
@@ -57,8 +57,8 @@ class AgglomerativeClustering(cluster.AgglomerativeClustering):  # type: ignore[
     memory : str or joblib.Memory, optional
         Where to cache the tree.
     connectivity : array, sparse matrix or callable, optional
-        Which rows may merge. With this, scikit-learn does the work, at its own speed and with only
-        its own linkages and metrics.
+        Which rows may merge. With this, scikit-learn does the work, with its own speed,
+        arithmetic, linkages and metrics.
     compute_full_tree : "auto" or bool
         Whether to go on past `n_clusters`. Without `connectivity` the tree is always full.
     linkage : str
@@ -150,7 +150,7 @@ class AgglomerativeClustering(cluster.AgglomerativeClustering):  # type: ignore[
         copy of its rows. There is no `predict` for precomputed, haversine or callable metrics.
         """
         check_is_fitted(self)
-        rows = validated(self, X, reset=False, ensure_all_finite=True)
+        rows = finite(validated(self, X, reset=False))
         arguments = dict(self.linkage_params or {})
         arguments.pop("beta", None)
         metric = _ALIASES.get(cast(str, self.metric), self.metric)
@@ -187,6 +187,8 @@ class AgglomerativeClustering(cluster.AgglomerativeClustering):  # type: ignore[
         params = self.get_params(deep=False) | {"compute_distances": True}
         if params.pop("linkage_params"):
             raise ValueError("linkage_params cannot be used with connectivity")
+        if self.metric == "precomputed":
+            squareform(_linkage_input(table, "precomputed")[0])  # Refuses an asymmetric matrix.
         fitted = cluster.AgglomerativeClustering(**params).fit(table)
         for name in ("labels_", "n_clusters_", "n_leaves_", "n_connected_components_", "children_"):
             setattr(self, name, getattr(fitted, name))
@@ -201,7 +203,9 @@ def _linkage_input(table: Any, metric: str | Callable[[Any], ArrayLike]) -> tupl
     """Return the table and the metric in the terms of `linkage`."""
     if callable(metric):
         table = np.asarray(metric(table))
-    elif metric in _SKLEARN_METRICS:
+    elif metric == "nan_euclidean":
+        table = dist(table, "euclidean").square()
+    elif metric == "haversine":
         table = pairwise_distances(table, metric=metric)
     elif metric != "precomputed":
         return table, _ALIASES.get(metric, metric)

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn import cluster
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import assert_all_finite, check_array, check_random_state
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from clustrs._arrays import Floats, as_doubles, as_floats
 from clustrs._clustrs import kmeans as engine
 from clustrs._kmeans.rows import Rows
 from clustrs.distance import cdist
-from clustrs.sklearn._input import validated
+from clustrs.sklearn._input import finite, unmasked, validated
 
 _RANDOM_STARTS_BY_DEFAULT = 10
 
@@ -60,6 +60,10 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
                 f"n_samples={table.shape[0]} should be >= n_clusters={self.n_clusters}."
             )
         rows = _rows(table, sample_weight)
+        if rows.weights is not None and (count := np.count_nonzero(rows.weights)) < self.n_clusters:
+            raise ValueError(
+                f"n_clusters={self.n_clusters} exceeds the {count} samples of positive weight."
+            )
         labels, centers, self.inertia_, self.n_iter_, converged = engine.fit(
             rows,
             self.n_clusters,
@@ -92,8 +96,11 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
     def score(self, X: Any, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the inertia of `X` about the fitted centres."""
         rows = _rows(self._check_test_data(X), sample_weight)
-        squares = np.square(engine.nearest(rows, self._centers())[1])
-        return -float((squares if rows.weights is None else squares * rows.weights).sum())
+        distances = engine.nearest(rows, self._centers())[1]
+        if rows.weights is None:
+            return -float(np.square(distances).sum())
+        counted = rows.weights > 0
+        return -float((np.square(distances[counted]) * rows.weights[counted]).sum())
 
     def fit_transform(
         self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
@@ -104,8 +111,7 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
     def transform(self, X: Any) -> Floats:
         """Each row's distance to every centre."""
         table = self._check_test_data(X)
-        assert_all_finite(table, input_name="X")
-        return self._transform(table)
+        return self._transform(table if sparse.issparse(table) else finite(table))
 
     def _transform(self, table: Any) -> Floats:
         distances: Any
@@ -125,7 +131,7 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
 
     def _read(self, X: Any, reset: bool) -> Any:
         dtypes = [np.float64, np.float32]
-        return validated(self, X, reset=reset, accept_sparse="csr", dtype=dtypes, order="C")
+        return validated(self, X, reset=reset, accept_sparse="csr", dtype=dtypes)
 
     def _starts(self, table: Any, weights: NDArray[np.float64] | None) -> dict[str, Any]:
         """The engine's arguments for every start."""
@@ -154,7 +160,7 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
 
     def _checked_start(self, centers: Any, table: Any) -> Floats:
         dense = centers.toarray() if sparse.issparse(centers) else centers
-        start = as_floats(check_array(dense, input_name="init"), "init")
+        start = as_floats(check_array(unmasked(dense, "init"), input_name="init"), "init")
         if len(start) != self.n_clusters:
             wanted = f"number of clusters {self.n_clusters}"
         elif start.shape[1] != table.shape[1]:
@@ -169,9 +175,8 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
 def _rows(table: Any, sample_weight: ArrayLike | None = None) -> Rows:
     weights = None
     if sample_weight is not None:
-        checked = _check_sample_weight(
-            sample_weight, table, dtype=np.float64, ensure_non_negative=True
-        )
+        given = unmasked(sample_weight, "sample_weight")
+        checked = _check_sample_weight(given, table, dtype=np.float64, ensure_non_negative=True)
         weights = as_doubles(checked, "sample_weight")
     if sparse.issparse(table):
         return Rows.of_csr(table, weights)
