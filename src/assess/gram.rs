@@ -32,7 +32,7 @@ pub(super) fn points(table: Matrix, metric: &Metric, job: Job) -> Result<Option<
     if !euclidean || table.columns() < FEWEST_COLUMNS || has_gaps(table, job)? {
         return Ok(None);
     }
-    let means = Spread::new(&[table], job)?.unscaled_means().collect();
+    let means = Spread::of_columns(&[table], job, Spread::unscaled_mean)?;
     let gram = Gram { means, takes_root: *metric == Metric::Euclidean };
     Points::prepare(table, Arc::new(gram), job).map(Some)
 }

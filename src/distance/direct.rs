@@ -3,6 +3,7 @@
 //! Each lane still sums one pair in the tiles' order, so the bits are theirs. Whatever is out of the
 //! ordinary is left to them.
 
+use std::borrow::Cow;
 use std::mem::discriminant;
 use std::ops::Range;
 
@@ -13,9 +14,11 @@ use super::kernels::angle::mean;
 use super::kernels::binary::Unequal;
 use super::kernels::norm::{Gap, SAFE_SUMS, SquaredGap};
 use super::kernels::ratio::{GapAndTotal, RelativeGap};
-use super::kernels::term;
+use super::kernels::whitened::{ORDINARY_VARIANCES, SquaredGapOver};
+use super::kernels::{term, unit_scale};
 use super::pairwise::cdist_packed;
 use super::places::Places;
+use super::spread::{Spread, count_rows};
 use super::tile::{Lanes, Pairs, Term};
 use crate::job::Job;
 use crate::matrix::{blocks, widen};
@@ -47,7 +50,8 @@ pub(super) struct Direct<'a> {
     many: Matrix<'a>,
     /// Whether `few` is the second table.
     swapped: bool,
-    metric: &'a Metric,
+    /// With its variances, if it takes any.
+    metric: Cow<'a, Metric>,
 }
 
 /// One row, and those that it is measured against, one after another.
@@ -65,7 +69,8 @@ impl<'a> Direct<'a> {
         second: Matrix<'a>,
         pairs: Pairs,
         metric: &'a Metric,
-    ) -> Option<Self> {
+        job: Job,
+    ) -> Result<Option<Self>> {
         use Metric::*;
         // What a pair and column costs here beyond the tiles, and what packing a cell and a row does.
         let (metric, per_term, per_cell, per_row) = match metric {
@@ -74,7 +79,8 @@ impl<'a> Direct<'a> {
             Hamming | BrayCurtis | Canberra => (metric, 1, 4, 10),
             Cosine => (metric, 2, 12, 300),
             Correlation => (metric, 3, 16, 400),
-            _ => return None,
+            SEuclidean { .. } => (metric, 2, 20, 300),
+            _ => return Ok(None),
         };
         let columns = first.columns();
         let alike = columns == second.columns()
@@ -83,9 +89,14 @@ impl<'a> Direct<'a> {
         let packing = rows.saturating_mul(per_cell * columns + per_row).saturating_add(3000);
         let extra =
             pairs.count(first.rows(), second.rows()).saturating_mul(per_term * (columns + 4));
+        if !alike || columns == 0 || extra > packing {
+            return Ok(None);
+        }
+        metric.validate(columns)?;
+        let tables = &[first, second][..if pairs == Pairs::All { 2 } else { 1 }];
         let swapped = second.rows() < first.rows();
         let (few, many) = if swapped { (second, first) } else { (first, second) };
-        (alike && columns > 0 && extra <= packing).then_some(Self { few, many, swapped, metric })
+        Ok(with_variances(metric, tables, job)?.map(|metric| Self { few, many, swapped, metric }))
     }
 
     /// Fills every one of the `places`.
@@ -127,8 +138,8 @@ impl<'a> Direct<'a> {
                 };
                 // Filling lanes that no pair needs takes longer than the sum itself.
                 let level = if count <= 2 { Level::baseline() } else { job.level };
-                if !dispatch!(level, simd => run.measure(simd, self.metric, &mut distances)) {
-                    run.repair(self.metric, &mut distances[..count], job)?;
+                if !dispatch!(level, simd => run.measure(simd, &self.metric, &mut distances)) {
+                    run.repair(&self.metric, &mut distances[..count], job)?;
                 }
                 // SAFETY: each pair is in one task.
                 unsafe {
@@ -141,6 +152,30 @@ impl<'a> Direct<'a> {
         }
         Ok(())
     }
+}
+
+/// The metric with any variances that it has to estimate, unless one is out of the ordinary.
+fn with_variances<'a>(
+    metric: &'a Metric,
+    tables: &[Matrix],
+    job: Job,
+) -> Result<Option<Cow<'a, Metric>>> {
+    let metric = match metric {
+        Metric::SEuclidean { variances: None } => {
+            let freedom = count_rows(tables) as f64 - 1.0;
+            let variance = move |Spread { scale, squares, .. }| {
+                squares / freedom * (unit_scale(scale) * unit_scale(scale))
+            };
+            let variances = Some(Spread::of_columns(tables, job, variance)?);
+            Cow::Owned(Metric::SEuclidean { variances })
+        }
+        _ => Cow::Borrowed(metric),
+    };
+    let Metric::SEuclidean { variances: Some(variances) } = &*metric else {
+        return Ok(Some(metric));
+    };
+    let ordinary = |all, variance| all & ORDINARY_VARIANCES.contains(variance);
+    Ok(dispatch!(job.level, _ => variances.iter().fold(true, ordinary)).then_some(metric))
 }
 
 /// `value` where `size` lies in `range`, and else NaN.
@@ -203,16 +238,26 @@ impl<T: Real> Run<'_, T> {
             Metric::Canberra => {
                 in_order!(RelativeGapAndTotal, |[sum, total]| provided::<S>(total, NOT_HUGE, sum))
             }
+            Metric::SEuclidean { variances } => {
+                let term = SquaredGapOver(variances.as_deref().unwrap_or_default());
+                for_each_vector!(1, |first| [self.halves(simd, term, None, first)], |[sum]| {
+                    provided::<S>(sum, 1e-200..1e200, sum.sqrt())
+                })
+            }
             _ => {
                 let origin = matches!(metric, Metric::Correlation).then(|| mean(self.row));
-                for_each_vector!(1, |first| [self.products(simd, origin, first)], |[uv, uu, vv]| {
-                    let cosine = (uv / (uu.sqrt() * vv.sqrt())).max(-1.0).min(1.0);
-                    provided::<S>(
-                        uu,
-                        ORDINARY_SQUARES,
-                        provided::<S>(vv, ORDINARY_SQUARES, -cosine + 1.0),
-                    )
-                })
+                for_each_vector!(
+                    1,
+                    |first| [self.halves(simd, Products, origin, first)],
+                    |[uv, uu, vv]| {
+                        let cosine = (uv / (uu.sqrt() * vv.sqrt())).max(-1.0).min(1.0);
+                        provided::<S>(
+                            uu,
+                            ORDINARY_SQUARES,
+                            provided::<S>(vv, ORDINARY_SQUARES, -cosine + 1.0),
+                        )
+                    }
+                )
             }
         }
         sure
@@ -252,10 +297,16 @@ impl<T: Real> Run<'_, T> {
         sums
     }
 
-    /// The sums of [`Products`], even and odd columns apart as in `Tile::sum_halves`. Given this
+    /// The sums of `term`, even and odd columns apart as in `Tile::sum_halves`. Given this
     /// row's mean, all rows are centred.
     #[inline(always)]
-    fn products<S: Simd>(&self, simd: S, own_mean: Option<f64>, first: usize) -> [Lanes<S>; 3] {
+    fn halves<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        term: impl Term<1, N>,
+        own_mean: Option<f64>,
+        first: usize,
+    ) -> [Lanes<S>; N] {
         let (rows, zero) = (self.lanes::<S>(first), Lanes::<S>::splat(simd, 0.0));
         let mut means = zero;
         for lane in 0..if own_mean.is_some() { Lanes::<S>::LEN.min(self.count - first) } else { 0 }
@@ -266,21 +317,23 @@ impl<T: Real> Run<'_, T> {
             ($sums:expr, $column:expr) => {{
                 let own =
                     Lanes::<S>::splat(simd, widen(self.row[$column]) - own_mean.unwrap_or(0.0));
-                Products.add::<S>($sums, 0, [own], [gather(simd, &rows, $column) - means])
+                term.add::<S>($sums, $column, [own], [gather(simd, &rows, $column) - means])
             }};
         }
-        let (mut even, mut odd, columns) = ([zero; 3], [zero; 3], self.row.len());
+        let (mut even, mut odd, columns) = ([zero; N], [zero; N], self.row.len());
         for pair in 0..columns / 2 {
             (even, odd) = (add!(even, 2 * pair), add!(odd, 2 * pair + 1));
         }
-        let sums = [even[0] + odd[0], even[1] + odd[1], even[2] + odd[2]];
-        if columns % 2 == 1 { add!(sums, columns - 1) } else { sums }
+        for (even, odd) in even.iter_mut().zip(odd) {
+            *even += odd;
+        }
+        if columns % 2 == 1 { add!(even, columns - 1) } else { even }
     }
 
     #[inline(never)]
     fn repair(self, metric: &Metric, distances: &mut [f64], job: Job) -> Result<()> {
         // Equal rows are common, and their sum of zero looks like an underflow.
-        if metric.exponents().is_some() {
+        if metric.exponents().is_some() || matches!(metric, Metric::SEuclidean { .. }) {
             for (index, distance) in distances.iter_mut().enumerate().filter(|(_, d)| d.is_nan()) {
                 let cells = self.row.iter().zip(self.other(index));
                 if cells.fold(true, |all, (&u, &v)| all & (widen(u) - widen(v) == 0.0)) {

@@ -163,7 +163,7 @@ fn store_tables(
     places: &Places,
     job: Job,
 ) -> Result<()> {
-    if let Some(direct) = Direct::new(first, second, places.pairs, metric) {
+    if let Some(direct) = Direct::new(first, second, places.pairs, metric, job)? {
         return direct.store(places, job);
     }
     if places.pairs == Pairs::Upper {

@@ -1,9 +1,7 @@
 //! The means and variances of the columns of complete tables, rounded as NumPy rounds them
 //! unless that is visibly wrong.
 
-use std::ops::Range;
-
-use fearless_simd::dispatch;
+use fearless_simd::{dispatch, f64x8, prelude::*};
 
 use super::kernels::unit_scale;
 use super::places::filled_in_parts;
@@ -11,94 +9,163 @@ use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::{Control, Matrix, Real, Result, memory};
 
-/// The columns of all tables together, each scaled by a power of two so that its square is safe.
+const LANES: usize = 8;
+/// The most vectors of columns that are summed side by side.
+const BAND: usize = 32;
+
+/// One column of all tables together, scaled by a power of two so that its square is safe.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Spread {
-    pub rows: usize,
-    pub scales: Vec<f64>,
-    /// Of the scaled columns. That of a constant column is exact.
-    pub means: Vec<f64>,
-    /// The sums of squared deviations from those: 0 if constant, and NaN unless finite.
-    pub squares: Vec<f64>,
+    pub scale: f64,
+    /// Of the scaled column. That of a constant one is exact.
+    pub mean: f64,
+    /// The sum of squared deviations from that: 0 if constant, and NaN unless finite.
+    pub squares: f64,
 }
 
 impl Spread {
-    pub fn new(tables: &[Matrix], job: Job) -> Result<Self> {
-        let (rows, columns) = (tables.iter().map(|table| table.rows()).sum(), tables[0].columns());
-        let per_column = || memory::zeroed::<f64>("the columns' variances", columns, 1);
-        let mut spread =
-            Self { rows, scales: per_column()?, means: per_column()?, squares: per_column()? };
-        let job = job.sized(rows.saturating_mul(3 * columns));
+    /// What `keep` makes of each column's spread.
+    pub fn of_columns<T: Copy + Default + Send>(
+        tables: &[Matrix],
+        job: Job,
+        keep: impl Fn(Self) -> T + Copy + Sync,
+    ) -> Result<Vec<T>> {
+        let (rows, columns) = (count_rows(tables), tables[0].columns());
+        let job = job.sized(rows.saturating_mul(columns));
         // Each column is summed from top to bottom, so threads share out the columns.
-        let width = columns.div_ceil(job.threads()).clamp(8, 512).next_multiple_of(8);
-        let results = spread.means.chunks_mut(width).zip(spread.squares.chunks_mut(width));
-        let bands = blocks(columns, width).zip(spread.scales.chunks_mut(width)).zip(results);
-        job.for_each(bands, |((band, scales), (means, squares))| {
-            // Apart from the results, which may share a cache line with another thread's.
-            let (mut lows, mut highs) =
-                (vec![f64::INFINITY; band.len()], vec![f64::NEG_INFINITY; band.len()]);
-            fold(tables, &band, (&mut lows, &mut highs), job, |low, high, cell| {
-                (*low, *high) = (low.min(cell), high.max(cell));
-            })?;
-            for ((scale, low), high) in scales.iter_mut().zip(&lows).zip(&highs) {
-                *scale = unit_scale(low.abs().max(high.abs()));
-            }
-            let mut sums = vec![0.0; band.len()];
-            fold(tables, &band, (&mut sums, scales), job, |sum, scale, cell| {
-                *sum += cell * *scale
-            })?;
-            for (k, mean) in means.iter_mut().enumerate() {
-                *mean =
-                    if lows[k] == highs[k] { lows[k] * scales[k] } else { sums[k] / rows as f64 };
-            }
-            let mut origins: Vec<[f64; 3]> =
-                scales.iter().zip(&*means).map(|(&scale, &mean)| [scale, mean, 0.0]).collect();
-            sums.fill(0.0);
-            fold(
-                tables,
-                &band,
-                (&mut sums, &mut origins),
-                job,
-                |sum, [scale, mean, drift], cell| {
-                    let deviation = cell * *scale - *mean;
-                    (*sum, *drift) = (*sum + deviation * deviation, *drift + deviation);
-                },
-            )?;
-            squares.copy_from_slice(&sums);
-            // Far from the origin a long sum drifts, and the mean's error would pass for spread.
-            for ((mean, squares), [.., drift]) in means.iter_mut().zip(squares).zip(origins) {
-                let error = drift / rows as f64;
-                if error * drift > 1e-12 * *squares {
-                    (*mean, *squares) = (*mean + error, *squares - error * drift);
+        let width = columns.div_ceil(job.threads()).clamp(1, BAND * LANES).next_multiple_of(LANES);
+        let step = width * (4096 / (rows + 8) / width * LANES + 1);
+        let mut kept = memory::collect(std::iter::repeat_n(T::default(), columns))?;
+        job.for_each(blocks(columns, step).zip(kept.chunks_mut(step)), |(span, kept)| {
+            dispatch!(job.level, simd => {
+                for (left, kept) in span.step_by(width).zip(kept.chunks_mut(width)) {
+                    measure(simd, tables, left, kept, keep, job)?;
                 }
-            }
-            Ok(())
+                Ok(())
+            })
         })?;
-        Ok(spread)
+        Ok(kept)
     }
 
-    /// The means of the columns as given.
-    pub fn unscaled_means(&self) -> impl Iterator<Item = f64> {
-        self.means.iter().zip(&self.scales).map(|(mean, scale)| mean / scale)
+    /// The mean of the column as given.
+    pub fn unscaled_mean(self) -> f64 {
+        self.mean / self.scale
     }
 }
 
-/// Visits the cells of a `band` of columns from top to bottom, each with its column's two states.
-fn fold<State>(
+pub(crate) fn count_rows(tables: &[Matrix]) -> usize {
+    tables.iter().map(|table| table.rows()).sum()
+}
+
+/// Fills `kept` for a band of columns that starts at `left`.
+#[inline(always)]
+fn measure<S: Simd, T>(
+    simd: S,
     tables: &[Matrix],
-    band: &Range<usize>,
-    (firsts, seconds): (&mut [f64], &mut [State]),
+    left: usize,
+    kept: &mut [T],
+    keep: impl Fn(Spread) -> T,
     job: Job,
-    visit: impl Fn(&mut f64, &mut State, f64),
+) -> Result<()> {
+    let (rows, zero) = (count_rows(tables) as f64, f64x8::splat(simd, 0.0));
+    let states = &mut [[zero + f64::INFINITY, zero - f64::INFINITY, zero, zero]; BAND];
+    let states = &mut states[..kept.len().div_ceil(LANES)];
+    fold(
+        simd,
+        tables,
+        left,
+        states,
+        job,
+        #[inline(always)]
+        |[low, high, sum, _], cells| {
+            *low = cells.simd_lt(*low).select(cells, *low);
+            *high = cells.simd_gt(*high).select(cells, *high);
+            *sum += cells;
+        },
+    )?;
+    let mut overflowed = false;
+    for [low, high, sum, scale] in &mut *states {
+        let largest = low.abs().max(high.abs());
+        *scale = f64x8::from_fn(simd, |lane| unit_scale(largest[lane]));
+        overflowed |= largest.simd_gt(1e280).any_true();
+        *sum *= *scale;
+    }
+    if overflowed {
+        states.iter_mut().for_each(|[_, _, sum, _]| *sum = zero);
+        fold(
+            simd,
+            tables,
+            left,
+            states,
+            job,
+            #[inline(always)]
+            |[_, _, sum, scale], cells| *sum += cells * *scale,
+        )?;
+    }
+    for state in &mut *states {
+        let [low, high, sum, scale] = *state;
+        *state = [zero, zero, low.simd_eq(high).select(low * scale, sum / rows), scale];
+    }
+    fold(
+        simd,
+        tables,
+        left,
+        states,
+        job,
+        #[inline(always)]
+        |[squares, drift, mean, scale], cells| {
+            let deviations = cells * *scale - *mean;
+            (*squares, *drift) = (*squares + deviations * deviations, *drift + deviations);
+        },
+    )?;
+    for (&[mut squares, drift, mut mean, scale], kept) in states.iter().zip(kept.chunks_mut(LANES))
+    {
+        // Far from the origin a long sum drifts, and the mean's error would pass for spread.
+        let has_drifted = (drift * drift).simd_gt(squares * (1e-12 * rows));
+        if has_drifted.any_true() {
+            let error = has_drifted.select(drift / rows, zero);
+            (mean, squares) = (mean + error, squares - error * drift);
+        }
+        let spread = |lane| Spread { scale: scale[lane], mean: mean[lane], squares: squares[lane] };
+        match <&mut [T; LANES]>::try_from(&mut *kept) {
+            Ok(kept) => {
+                *kept = std::array::from_fn(
+                    #[inline(always)]
+                    |lane| keep(spread(lane)),
+                )
+            }
+            Err(_) => (0..).zip(kept).for_each(|(lane, kept)| *kept = keep(spread(lane))),
+        }
+    }
+    Ok(())
+}
+
+/// Visits the cells of the columns from `left` on, from top to bottom, a vector and a state for
+/// every eight. Lanes beyond the last column hold other cells.
+#[inline(always)]
+fn fold<S: Simd>(
+    simd: S,
+    tables: &[Matrix],
+    left: usize,
+    states: &mut [[f64x8<S>; 4]],
+    job: Job,
+    visit: impl Fn(&mut [f64x8<S>; 4], f64x8<S>),
 ) -> Result<()> {
     for table in tables {
-        for rows in blocks(table.rows(), 4096) {
+        // Few enough rows at a time that a wide band is still read as so many streams.
+        for rows in blocks(table.rows(), (256 / states.len()).max(8)) {
             job.check()?;
-            with_slice!(table.values(), cells => dispatch!(job.level, _ => for row in rows {
-                let cells = &cells[row * table.columns()..][band.clone()];
-                for ((first, second), &cell) in firsts.iter_mut().zip(&mut *seconds).zip(cells) {
-                    visit(first, second, widen(cell));
+            with_slice!(table.values(), cells => for (vector, kept) in states.iter_mut().enumerate() {
+                let mut state = *kept;
+                for row in rows.clone() {
+                    let rest = &cells[row * table.columns() + left + vector * LANES..];
+                    visit(&mut state, match rest.first_chunk::<LANES>() {
+                        Some(cells) => f64x8::from_fn(simd, |lane| widen(cells[lane])),
+                        None => f64x8::from_fn(simd, |lane| widen(rest[lane.min(rest.len() - 1)])),
+                    });
                 }
-            }));
+                *kept = state;
+            });
         }
     }
     Ok(())
@@ -129,11 +196,9 @@ pub struct Whitened<T> {
 /// If the table is empty, memory is short, or the job is cancelled.
 pub fn whiten<T: Real>(table: Matrix, control: Option<&Control>) -> Result<Whitened<T>> {
     table.ensure_not_empty()?;
-    let (job, columns) = (Job::new(control), table.columns());
-    let Spread { rows, scales, squares: mut deviations, .. } = Spread::new(&[table], job)?;
-    for (deviation, scale) in deviations.iter_mut().zip(&scales) {
-        *deviation = (*deviation / rows as f64).sqrt() / scale;
-    }
+    let (job, rows, columns) = (Job::new(control), table.rows(), table.columns());
+    let deviation = move |spread: Spread| (spread.squares / rows as f64).sqrt() / spread.scale;
+    let deviations = Spread::of_columns(&[table], job, deviation)?;
     // Repeated for several rows, so that even a narrow table fills the vectors.
     let repeated = deviations.iter().cycle().take(columns * 64_usize.div_ceil(columns));
     let mut divisors = memory::with_capacity(columns + 64)?;

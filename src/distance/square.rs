@@ -60,13 +60,12 @@ pub fn to_square<T: Cell>(condensed: &[T], control: Option<&Control>) -> Result<
     Job::new(control).sized(square_len(rows)).for_each(bands, |(band, out)| {
         let above = |column| &condensed[pair_index(rows, column, band.start)..];
         set_columns(out, rows, band.start, above);
-        for (row, out) in band.clone().zip(out.chunks_mut(rows)) {
-            for column in band.start..row {
-                out[column] = condensed[pair_index(rows, column, row)];
-            }
-        }
-        for (row, out) in band.zip(out.chunks_mut(rows)) {
-            out[row + 1..].copy_from_slice(&condensed[row_span(rows, row..row + 1)]);
+        let mut rest = out;
+        for row in band {
+            let (own, upper) =
+                (rest.split_off_mut(..rows), &condensed[row_span(rows, row..row + 1)]);
+            own.expect("the band has this row")[row + 1..].copy_from_slice(upper);
+            rest.chunks_exact_mut(rows).zip(upper).for_each(|(later, &cell)| later[row] = cell);
         }
         Ok(())
     })?;

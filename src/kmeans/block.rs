@@ -77,7 +77,7 @@ impl<'a> Block<'a> {
         let (job, k) = (Job::new(control), centres.rows());
         self.prepared.encode(Layout::best_for(k, &self.prepared.rows), job)?;
         let rows = &self.prepared.rows;
-        let centres = rows.adopt(centres)?;
+        let centres = rows.adopt(centres, job)?;
         // A step that fails halfway leaves no state behind.
         let (mut search, mut sums) = match self.last.take() {
             Some(last) if last.centres.len() == centres.len() => (last.search, last.sums),

@@ -93,7 +93,7 @@ fn fit(
         ensure_enough_rows(&rows, k)?;
     }
     let mut centres = match start {
-        Some(start) if start.rows() == k => rows.adopt(start)?,
+        Some(start) if start.rows() == k => rows.adopt(start, job)?,
         Some(start) => {
             return Err(Error::argument(
                 "init",

@@ -42,7 +42,7 @@ pub fn predict<'a>(
 ) -> Result<Vec<u32>> {
     let job = Job::new(control);
     let prepared = Prepared::for_one_pass(observations.into().unweighted(), centres.rows(), job)?;
-    assign_once(&prepared, &prepared.rows.adopt(centres)?, &mut [], job)
+    assign_once(&prepared, &prepared.rows.adopt(centres, job)?, &mut [], job)
 }
 
 /// [`predict`], with the distances too.
@@ -65,7 +65,8 @@ pub fn nearest<'a>(
     let job = Job::new(control);
     let prepared = Prepared::for_one_pass(observations.into().unweighted(), centres.rows(), job)?;
     let rows = &prepared.rows;
-    let (centres, mut distances) = (rows.adopt(centres)?, zeroed("the distances", rows.len, 1)?);
+    let (centres, mut distances) =
+        (rows.adopt(centres, job)?, zeroed("the distances", rows.len, 1)?);
     let labels = assign_once(&prepared, &centres, &mut distances, job)?;
     Ok(Nearest { labels, distances })
 }
@@ -92,7 +93,7 @@ pub fn transform<'a>(
     let (job, k) = (Job::new(control), centres.rows());
     let mut rows = Rows::new(observations.into().unweighted(), job)?;
     rows.inspect(job)?;
-    let centres = rows.adopt(centres)?;
+    let centres = rows.adopt(centres, job)?;
     let (targets, mut distances) = (rows.targets(&centres), zeroed("the distances", rows.len, k)?);
     let size = rows.block_len().div_ceil(k);
     let tasks = blocks(rows.len, size).zip(distances.chunks_mut(size * k));

@@ -112,7 +112,7 @@ impl<'a> Rows<'a> {
         let table = self.given.table;
         let largest = job.sized(self.work()).map(self.blocks(), |block| {
             let mut largest = 0;
-            for row in block.map(|row| self.position(row)) {
+            dispatch!(job.level, _ => { for row in block.map(|row| self.position(row)) {
                 // As integers, the bits of NaN and infinity rank above those of any number.
                 largest = with_slice!(table.stored(row), cells =>
                     cells.iter().fold(largest, |most, &cell| most.max(widen(cell).abs().to_bits())));
@@ -120,7 +120,7 @@ impl<'a> Rows<'a> {
                     table.ensure_finite(row)?;
                 }
             }
-            Ok(largest)
+            Ok(largest) })
         })?;
         let largest = f64::from_bits(largest.into_iter().max().unwrap_or(0));
         if self.normalisers.is_empty() && largest > 0.0 && !(1e-90..1e90).contains(&largest) {
@@ -264,7 +264,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Checks the caller's centres, and normalises them like rows.
-    pub fn adopt(&self, centres: Matrix) -> Result<Vec<f64>> {
+    pub fn adopt(&self, centres: Matrix, job: Job) -> Result<Vec<f64>> {
         let refuse = |reason: String| Err(Error::argument("centres", reason));
         let (count, columns, metric) = (centres.rows(), centres.columns(), self.given.metric);
         if !(1..=i32::MAX as usize).contains(&count) || columns != self.columns {
@@ -273,17 +273,19 @@ impl<'a> Rows<'a> {
                 "there are {count} with {columns} variables, and at least one with {needed} is needed"
             ));
         }
-        let mut points = zeroed("the centres", count, columns)?;
-        centres.values().copy_to(&mut points);
-        for (index, point) in points.chunks_mut(columns).enumerate() {
-            if let Some((_, value)) = first_undefined(point) {
-                return refuse(format!("centre {index} holds {value}; every value must be finite"));
+        let mut points = memory::reserved("the centres", count, columns)?;
+        with_slice!(centres.values(), cells => dispatch!(job.level, _ => {
+            for (index, cells) in cells.chunks(columns).enumerate() {
+                if let Some((_, value)) = first_undefined(cells) {
+                    return refuse(format!("centre {index} holds {value}; every value must be finite"));
+                }
+                points.extend(cells.iter().map(|&cell| widen(cell)));
+                if !normalise(&mut points[index * columns..], metric) {
+                    return refuse(format!("centre {index} {}", no_direction(metric)));
+                }
             }
-            if !normalise(point, metric) {
-                return refuse(format!("centre {index} {}", no_direction(metric)));
-            }
-        }
-        Ok(points)
+            Ok(points)
+        }))
     }
 
     /// Prepares centres for [`squared`](Self::squared).

@@ -62,9 +62,10 @@ impl<'a> Starts<'a> {
             }
             Init::Random => (wanted, Source::Random),
             Init::Spss => (1, Source::Fixed(as_centres(spss(rows, k, job)?, rows))),
-            Init::Centres(centres) => {
-                (whole_starts(centres.rows(), k, "centres")?, Source::Fixed(rows.adopt(centres)?))
-            }
+            Init::Centres(centres) => (
+                whole_starts(centres.rows(), k, "centres")?,
+                Source::Fixed(rows.adopt(centres, job)?),
+            ),
         };
         Ok(Self { count, rows, k, seed: options.seed, source })
     }

@@ -7,7 +7,7 @@ pub(super) mod inversions;
 pub(super) mod kendall;
 pub(crate) mod norm;
 pub(super) mod ratio;
-mod whitened;
+pub(super) mod whitened;
 
 use std::sync::Arc;
 

@@ -4,14 +4,18 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 use super::norm::SAFE_SUMS;
 use super::{Extent, Kernel, largest_magnitude, term, unit_scale};
-use crate::distance::spread::Spread;
+use crate::distance::spread::{Spread, count_rows};
 use crate::distance::tile::{Lanes, Term, Tile, deal, fuses};
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::{Error, Matrix, Result, memory};
 
-fn inverse_covariance(tables: &[Matrix], spread: &Spread, job: Job) -> Result<Vec<f64>> {
-    let (rows, columns) = (spread.rows, spread.scales.len());
+fn inverse_covariance(
+    tables: &[Matrix],
+    (scales, means): (&[f64], &[f64]),
+    job: Job,
+) -> Result<Vec<f64>> {
+    let (rows, columns) = (count_rows(tables), scales.len());
     if rows <= columns {
         let reason = format!(
             "the covariance of {columns} columns is singular with only {rows} rows; \
@@ -27,7 +31,7 @@ fn inverse_covariance(tables: &[Matrix], spread: &Spread, job: Job) -> Result<Ve
         for row in tables.iter().flat_map(|table| (0..table.rows()).map(|row| table.row(row))) {
             job.check()?;
             row.copy_to(&mut cells);
-            for ((cell, scale), mean) in cells.iter_mut().zip(&spread.scales).zip(&spread.means) {
+            for ((cell, scale), mean) in cells.iter_mut().zip(scales).zip(means) {
                 *cell = *cell * scale - mean;
             }
             dispatch!(job.level, _ => for (sums, &cell) in sums.chunks_mut(columns).zip(&cells[band.clone()]) {
@@ -90,7 +94,7 @@ pub(super) struct Standardised {
 }
 
 #[derive(Clone, Copy)]
-struct SquaredGapOver<'a>(&'a [f64]);
+pub(crate) struct SquaredGapOver<'a>(pub &'a [f64]);
 
 term!(impl<1, 1> for SquaredGapOver<'_>, |self, column, [sum], [u], [v]| {
     [sum + (u - v) * (u - v) / self.0[column]]
@@ -110,6 +114,9 @@ term!(impl<1, 1> for SquaredGapOverKnown<'_>, |self, column, [sum], [u], [v]| {
     [sum + if fuses::<S>() { corrected } else { square / divisor }]
 });
 
+/// Variances in this range, unlike the gaps, can be used without rescaling.
+pub(crate) const ORDINARY_VARIANCES: std::ops::Range<f64> = 1e-40..1e40;
+
 impl Standardised {
     pub fn new(given: Option<&[f64]>, tables: &[Matrix], job: Job) -> Result<Self> {
         let (scales, variances): (Vec<f64>, Vec<f64>) = match given {
@@ -124,9 +131,9 @@ impl Standardised {
                     .unzip()
             }
             None => {
-                let Spread { rows, scales, mut squares, .. } = Spread::new(tables, job)?;
-                squares.iter_mut().for_each(|sum| *sum /= rows as f64 - 1.0);
-                (scales, squares)
+                let freedom = count_rows(tables) as f64 - 1.0;
+                let keep = move |spread: Spread| (spread.scale, spread.squares / freedom);
+                Spread::of_columns(tables, job, keep)?.into_iter().unzip()
             }
         };
         let mut dealt = variances.clone();
@@ -135,7 +142,7 @@ impl Standardised {
         let ordinary = |(scale, variance): (&f64, &f64)| {
             extent.smallest * scale > 1e-80
                 && extent.largest * scale < 1e80
-                && (1e-40..1e40).contains(variance)
+                && ORDINARY_VARIANCES.contains(variance)
         };
         let divisors = scales
             .iter()
@@ -203,13 +210,14 @@ term!(GapProduct<2, 1>, |[sum], [u, image_u], [v, image_v]| [sum + (u - v) * (im
 
 impl Mahalanobis {
     pub fn new(given: Option<&[f64]>, tables: &[Matrix], job: Job) -> Result<Self> {
-        let spread = Spread::new(tables, job)?;
         let Some(given) = given else {
-            let inverse_covariance = inverse_covariance(tables, &spread, job)?;
-            return Ok(Self { scales: spread.scales, means: spread.means, inverse_covariance });
+            let spreads = Spread::of_columns(tables, job, |spread| (spread.scale, spread.mean))?;
+            let (scales, means): (Vec<f64>, Vec<f64>) = spreads.into_iter().unzip();
+            let inverse_covariance = inverse_covariance(tables, (&scales, &means), job)?;
+            return Ok(Self { scales, means, inverse_covariance });
         };
-        let means = spread.unscaled_means();
-        let means: Vec<f64> = means.map(|mean| if mean.is_finite() { mean } else { 0.0 }).collect();
+        let finite = |mean: f64| if mean.is_finite() { mean } else { 0.0 };
+        let means = Spread::of_columns(tables, job, |spread| finite(spread.unscaled_mean()))?;
         Ok(Self { scales: vec![1.0; means.len()], means, inverse_covariance: given.to_vec() })
     }
 
