@@ -29,7 +29,7 @@ impl Layout {
         let fills_patches = (k.saturating_mul(256).max(1 << 14)..1 << 31).contains(&rows.len);
         if rows.columns <= MOST_COLUMNS && (8..=BATCH).contains(&k) && fills_patches {
             Self::Patches
-        } else if k.saturating_mul(rows.columns + 6) <= 720 {
+        } else if k <= 12 || k.saturating_mul(rows.columns + 6) <= 720 {
             // Keeping bounds would cost more than measuring a row against all these centres.
             Self::Across
         } else {
