@@ -193,6 +193,18 @@ fn lanes_of(points: Range<usize>) -> [usize; PANEL] {
     std::array::from_fn(|lane| (points.start + lane).min(points.end - 1))
 }
 
+/// Three perfect shuffles transpose a square of eight.
+#[inline(always)]
+pub(crate) fn transposed<S: Simd>(mut rows: [f64x8<S>; 8]) -> [f64x8<S>; 8] {
+    for _ in 0..3 {
+        let old = rows;
+        for pair in 0..4 {
+            (rows[2 * pair], rows[2 * pair + 1]) = old[pair].interleave(old[pair + 4]);
+        }
+    }
+    rows
+}
+
 /// Fills `lines` from the rows of `cells` that begin at `starts`. If it is to `MEASURE` them, it
 /// returns their largest magnitudes, with NaN on top.
 #[inline(always)]
@@ -220,13 +232,7 @@ fn transpose<S: Simd, T: Real, const MEASURE: bool>(
             let cells: &[T; PANEL] = &row.as_chunks().0[index];
             *vector = f64x8::from_fn(simd, |lane| widen(cells[lane]));
         }
-        // Three perfect shuffles transpose a square of eight.
-        for _ in 0..3 {
-            let old = vectors;
-            for pair in 0..PANEL / 2 {
-                (vectors[2 * pair], vectors[2 * pair + 1]) = old[pair].interleave(old[pair + 4]);
-            }
-        }
+        let vectors = transposed(vectors);
         for feature in 0..PANEL {
             write(&mut square[feature], vectors[feature]);
         }

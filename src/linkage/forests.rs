@@ -1,6 +1,6 @@
 //! The two ways in which clusters with a centre find their neighbours: a kd-tree, or shortlists.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use fearless_simd::dispatch;
 
@@ -219,11 +219,12 @@ impl<'a> ListForest<'a> {
 
     /// Rewrites a list in terms of today's clusters. The caller then updates `listed`.
     #[inline(always)]
-    fn refresh(&self, cluster: u32) {
+    fn refresh(&self, cluster: u32) -> MutexGuard<'_, Shortlist<LISTED>> {
         let mut list = self.lists.lock(cluster);
         let bound = list.bound;
         let old = std::mem::replace(&mut *list, Shortlist::new(bound));
         self.carry_over(cluster, &old, &mut list);
+        list
     }
 
     /// A cost that the lowest few clusters' neighbours are within.
@@ -240,43 +241,46 @@ impl<'a> ListForest<'a> {
         sample.get(sample.len() / 4).copied().unwrap_or(f64::INFINITY)
     }
 
-    /// The nearest neighbour, if the list proves it.
-    fn proven(&self, cluster: u32) -> Option<Found> {
-        let list = self.lists.lock(cluster);
-        let (other, cost) = list.first()?;
-        Some(Found { cost, other, tied: self.ties.are_close(cost, list.runner_up()) })
+    fn head(&self, list: &Shortlist<LISTED>) -> Found {
+        let Some((other, cost)) = list.first() else { return Found::DEFERRED };
+        Found { cost, other, tied: self.ties.are_close(cost, list.runner_up()) }
+    }
+
+    /// The nearest neighbour if the list proves it, or else the list's bound.
+    fn proven(&self, list: &Shortlist<LISTED>) -> std::result::Result<Found, f64> {
+        // A tie with a mere bound may be no tie at all.
+        Some(self.head(list)).filter(|head| head.other != NONE && !head.tied).ok_or(list.bound)
     }
 }
 
 impl Forest for ListForest<'_> {
     fn search(&mut self, wanted: &[u32], found: &mut [Found], job: Job) -> Result<()> {
         let work = wanted.len() * LISTED * self.summaries.columns();
-        job.sized(work).for_each(wanted.chunks(64), |wanted| {
+        let proofs = job.sized(work).map(wanted.chunks(64), |wanted| {
+            let mut proofs = Vec::with_capacity(wanted.len());
             dispatch!(job.level, _ => for &cluster in wanted {
-                self.refresh(cluster);
+                proofs.push(self.proven(&self.refresh(cluster)));
             });
-            Ok(())
+            Ok(proofs)
         })?;
-        // A tie with a mere bound may be no tie at all.
-        let in_doubt = |cluster: u32| self.proven(cluster).is_none_or(|found| found.tied);
-        let (level, mut lacking, mut deferred) = (self.level(), Vec::new(), Vec::new());
-        for (position, &cluster) in
-            wanted.iter().enumerate().filter(|&(_, &cluster)| in_doubt(cluster))
-        {
-            let bound = self.lists.lock(cluster).bound;
-            if position == 0 || bound <= level { &mut lacking } else { &mut deferred }
-                .push(cluster);
+        let (level, mut lacking) = (self.level(), Vec::new());
+        for (&cluster, proof) in wanted.iter().zip(proofs.into_iter().flatten()) {
+            self.listed[cluster as usize] = self.batch;
+            found[cluster as usize] = match proof {
+                Ok(found) => found,
+                Err(bound) => {
+                    lacking.extend((cluster == wanted[0] || bound <= level).then_some(cluster));
+                    Found::DEFERRED
+                }
+            };
         }
         if !lacking.is_empty()
             && self.cells.search(self.summaries, &lacking, &self.lists, None, job)?
         {
             self.listed.fill(self.batch);
         }
-        for &cluster in wanted {
-            self.listed[cluster as usize] = self.batch;
-            found[cluster as usize] = self.proven(cluster).unwrap_or(Found::DEFERRED);
-        }
-        deferred.into_iter().for_each(|cluster| found[cluster as usize] = Found::DEFERRED);
+        let heads = job.tabulate(lacking.len(), |at| self.head(&self.lists.lock(lacking[at])))?;
+        lacking.iter().zip(heads).for_each(|(&cluster, head)| found[cluster as usize] = head);
         Ok(())
     }
 
@@ -326,7 +330,7 @@ impl Contests for ListForest<'_> {
         team: &mut Team,
         job: Job,
     ) -> Result<()> {
-        dispatch!(job.level, _ => self.refresh(cluster));
+        dispatch!(job.level, _ => drop(self.refresh(cluster)));
         self.listed[cluster as usize] = self.batch;
         let read = || {
             let list = *self.lists.lock(cluster);

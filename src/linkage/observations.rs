@@ -71,18 +71,19 @@ impl Task<'_> {
         // Equal rows do not merge first, or not at no cost, under these.
         let collapses = !matches!(method, Method::Within | Method::Flexible { .. })
             && *self.metric.split_weights().0 != Metric::RussellRao;
-        let mut distinct = if collapses && !self.keeps_scipys_ties {
-            Distinct::collapse(
-                table,
-                self.metric.exponents().is_none().then_some(&*self.kernel),
-                self.options,
-                job,
-            )?
+        let is_norm = self.metric.exponents().is_some();
+        let follows_prim = method == Method::Single && self.keeps_scipys_ties;
+        // Prim's algorithm reaches the first of some equal rows first, and from there the others.
+        let mut distinct = if collapses && (!self.keeps_scipys_ties || follows_prim && is_norm) {
+            Distinct::collapse(table, (!is_norm).then_some(&*self.kernel), self.options, job)?
         } else {
             Distinct::every_row(table.rows(), self.options, job)?
         };
-        let engine =
-            if distinct.rows.len() > 1 { self.engine(distinct.rows.len()) } else { Engine::Stored };
+        let engine = match (distinct.rows.len(), self.engine(distinct.rows.len())) {
+            (1, _) | (_, Engine::Stored) if follows_prim => Engine::Passes,
+            (1, _) => Engine::Stored,
+            (_, engine) => engine,
+        };
         // Two merges at height zero are a tie, and the commonest; it takes no search to see it.
         if engine == Engine::Screen
             && collapses
@@ -112,7 +113,8 @@ impl Task<'_> {
             joins.iter_mut().for_each(|join| join.rows = join.rows.map(|site| rows[site as usize]));
             Ok(())
         })?;
-        if method == Method::Single && self.keeps_scipys_ties {
+        if follows_prim {
+            joins.append(&mut distinct.joins);
             joins = spanning::in_prims_order(
                 joins,
                 &Points::prepare(table, self.kernel.clone(), job)?,

@@ -6,7 +6,7 @@ use super::members::Clouds;
 use super::planner::{self, Engine};
 use super::replay::{self, Contests};
 use super::space::Space;
-use super::spanning::{self, KdFinder, ScreenFinder};
+use super::spanning::{self, KdFinder, LISTED_IN_KD_TREE, ScreenFinder};
 use super::summaries::Summaries;
 use super::ties::Ties;
 use super::{Method, Options, closest, rounds};
@@ -14,9 +14,6 @@ use crate::Result;
 use crate::job::Job;
 use crate::search::cells::Cells;
 use crate::search::kdtree::KdTree;
-
-/// Neighbours kept for each point when a kd-tree makes searching again cheap.
-const LISTED_IN_KD_TREE: usize = 3;
 
 pub(super) struct Search<'a> {
     pub engine: Engine,

@@ -3,7 +3,7 @@
 use crate::distance::Metric;
 use crate::distance::kernels::{Extent, Kernel, unit_scale};
 use crate::job::Job;
-use crate::search::{Norm, Shape, Sites, Tolerance};
+use crate::search::{Norm, Shape, Sites, Tolerance, greater};
 use crate::{Matrix, Result, memory};
 
 /// Scaled to this, no cost overflows, and only gaps 1e260 times below the largest value underflow.
@@ -248,11 +248,7 @@ impl Sites for Space {
 impl Norm {
     #[inline(always)]
     fn join(self, a: f64, b: f64) -> f64 {
-        match self {
-            Self::Max if a > b => a,
-            Self::Max => b,
-            _ => a + b,
-        }
+        if self == Self::Max { greater(a, b) } else { a + b }
     }
 
     #[inline(always)]

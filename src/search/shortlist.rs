@@ -111,6 +111,11 @@ impl<const K: usize> Shortlists<K> {
         self.0[site as usize].lock().expect("no list operation panics")
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self, site: u32) {
+        memory::prefetch(&self.0[site as usize]);
+    }
+
     /// Each list in turn, without locking, in runs of `len`.
     pub fn chunks_mut(
         &mut self,

@@ -245,3 +245,11 @@ def test_undefined_rows_are_named_in_a_large_table(method):
     X[20_500] = 0
     with pytest.raises(ValueError, match="row 20500 is all zeros"):
         linkage(X, Metric("cosine"), Method(method))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev"])
+@pytest.mark.parametrize("distinct", [1, 2, 40, 700])
+def test_single_linkage_of_many_equal_rows_is_scipys(metric, distinct):
+    rng = np.random.default_rng(distinct)
+    X = (rng.integers(-20, 20, (distinct, 2)) / 10)[rng.integers(distinct, size=2500)]
+    assert_same_tree(clustrs.linkage(X, "single", metric), hierarchy.linkage(X, "single", metric))

@@ -3,7 +3,7 @@
 //! A norm is convex, so the mean distance between two clusters is at least that between their
 //! centres. The greatest distance is at least the root of the mean squared distance.
 
-use crate::job::Job;
+use crate::job::{Job, Scatter};
 use crate::linkage::Method;
 use crate::linkage::forests::Clusters;
 use crate::linkage::space::Space;
@@ -41,14 +41,12 @@ impl<'a> Clouds<'a> {
 
     #[inline(always)]
     fn points(&self, cluster: u32) -> &[f64] {
-        let points = &self.points[cluster as usize];
-        if points.is_empty() { self.space().point(cluster) } else { points }
+        points_among(&self.points[cluster as usize], self.summaries, cluster)
     }
 
     #[inline(always)]
     fn shares(&self, cluster: u32) -> &[f64] {
-        let shares = &self.shares[cluster as usize];
-        if shares.is_empty() { &[1.0] } else { shares }
+        shares_among(&self.shares[cluster as usize])
     }
 
     #[inline(always)]
@@ -151,6 +149,17 @@ impl<'a> Clouds<'a> {
     }
 }
 
+/// A cluster of one stores neither its point nor its share.
+#[inline(always)]
+fn points_among<'a>(stored: &'a [f64], summaries: &'a Summaries, cluster: u32) -> &'a [f64] {
+    if stored.is_empty() { summaries.space.point(cluster) } else { stored }
+}
+
+#[inline(always)]
+fn shares_among(stored: &[f64]) -> &[f64] {
+    if stored.is_empty() { &[1.0] } else { stored }
+}
+
 impl Sites for Clouds<'_> {
     #[inline(always)]
     fn columns(&self) -> usize {
@@ -193,23 +202,38 @@ impl Clusters for Clouds<'_> {
     }
 
     fn merge(&mut self, pairs: &[[u32; 2]], job: Job) -> Result<()> {
-        for &[kept, gone] in pairs {
-            job.check()?;
-            if self.method != Method::Complete {
-                let mut shares =
-                    memory::with_capacity(self.shares(kept).len() + self.shares(gone).len())?;
-                for [own, other] in [[kept, gone], [gone, kept]] {
-                    let share = self.summaries.share([other, own]);
-                    let part = |part: &f64| if *part < 1e-200 { 0.0 } else { part * share };
-                    shares.extend(self.shares(own).iter().map(part));
+        let summaries = &*self.summaries;
+        let work = pairs.len() * (200 + self.effort() / 100);
+        let (points, shares) = (Scatter::new(&mut self.points), Scatter::new(&mut self.shares));
+        // SAFETY: each cluster is in one pair, so its task alone uses its parts, and takes them once.
+        let parts = |site: u32| unsafe {
+            let site = site as usize..site as usize + 1;
+            (&mut points.slice_mut(site.clone())[0], &mut shares.slice_mut(site)[0])
+        };
+        job.sized(work).for_each(pairs.chunks(128), |pairs| {
+            for &[kept, gone] in pairs {
+                let ((points, shares), (other_points, other_shares)) = (parts(kept), parts(gone));
+                if self.method != Method::Complete {
+                    let halves = [shares_among(shares), shares_among(other_shares)];
+                    let mut union = memory::with_capacity(halves[0].len() + halves[1].len())?;
+                    for (half, pair) in halves.iter().zip([[gone, kept], [kept, gone]]) {
+                        let share = summaries.share(pair);
+                        union.extend(
+                            half.iter().map(|&part| if part < 1e-200 { 0.0 } else { part * share }),
+                        );
+                    }
+                    (*shares, *other_shares) = (union, Vec::new());
                 }
-                (self.shares[kept as usize], self.shares[gone as usize]) = (shares, Vec::new());
+                let halves = [
+                    points_among(points, summaries, kept),
+                    points_among(other_points, summaries, gone),
+                ];
+                let mut union = memory::with_capacity(halves[0].len() + halves[1].len())?;
+                halves.iter().for_each(|half| union.extend_from_slice(half));
+                (*points, *other_points) = (union, Vec::new());
             }
-            let halves = [self.points(kept), self.points(gone)];
-            let mut points = memory::with_capacity(halves[0].len() + halves[1].len())?;
-            halves.iter().for_each(|half| points.extend_from_slice(half));
-            (self.points[kept as usize], self.points[gone as usize]) = (points, Vec::new());
-        }
+            Ok(())
+        })?;
         self.live -= pairs.len();
         self.summaries.merge(pairs, job)
     }

@@ -16,6 +16,9 @@ use crate::search::set_bits;
 use crate::search::shortlist::{Labels, Limit, Shortlist};
 use crate::{Result, memory};
 
+/// Neighbours kept for each point when a kd-tree makes searching again cheap.
+pub(in crate::linkage) const LISTED_IN_KD_TREE: usize = 3;
+
 impl<const K: usize> Round<'_, K> {
     #[inline(always)]
     fn best_of(&self, point: u32) -> &Limit {
@@ -53,6 +56,7 @@ impl<const K: usize> Queries for Round<'_, K> {
 
     #[inline(always)]
     fn begin(&self, point: u32) -> Shortlist<K> {
+        self.lists.prefetch(point);
         Shortlist::new(self.ties.tolerance.above(self.best_of(point).get()).next_up())
     }
 
@@ -64,6 +68,13 @@ impl<const K: usize> Queries for Round<'_, K> {
     #[inline(always)]
     fn offer(&self, list: &mut Shortlist<K>, other: u32, cost: f64) {
         list.offer(other, cost);
+        // A longer list has its room for ties alone.
+        let last = list.iter().nth(LISTED_IN_KD_TREE - 1);
+        if let Some((_, last)) = last.filter(|_| K > LISTED_IN_KD_TREE) {
+            let bound = self.ties.tolerance.above(last).next_up().min(list.bound);
+            list.retain(|_, cost| cost <= bound);
+            list.bound = bound;
+        }
     }
 
     #[inline(always)]

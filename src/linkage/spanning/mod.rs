@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub(super) use self::finders::{KdFinder, ScreenFinder, TileFinder};
+pub(super) use self::finders::{KdFinder, LISTED_IN_KD_TREE, ScreenFinder, TileFinder};
 use super::assemble::{DisjointSets, Join, rank};
 use super::ties::Ties;
 use crate::distance::points::Points;
@@ -119,15 +119,22 @@ pub(super) fn edges<const K: usize, F: Finder<K>>(
         })?;
         edges.extend(rivals.into_iter().flatten());
 
-        let mut sets = DisjointSets::try_new(components)?;
-        let chosen = chosen.into_iter().map(AtomicU64::into_inner).zip(&best);
-        for (ends, best) in chosen.filter(|&(ends, _)| ends != u64::MAX) {
-            job.check()?;
+        let links = job.filter_map(components, |own| {
+            let ends = Some(chosen[own].load(Relaxed)).filter(|&ends| ends != u64::MAX)?;
             let rows = [(ends >> 32) as u32, ends as u32];
-            let [a, b] = rows.map(|point| sets.find(labels[point as usize]));
+            let linked = rows.map(|point| labels[point as usize]);
+            let lower = linked[0].min(linked[1]) as usize;
+            let is_repeat = lower != own && chosen[lower].load(Relaxed) == ends;
+            (!is_repeat).then(|| (linked, Join { rows, height: best[own].get() }))
+        })?;
+        drop(chosen);
+        let mut sets = DisjointSets::try_new(components)?;
+        for (linked, edge) in links {
+            job.check()?;
+            let [a, b] = [sets.find(linked[0]), sets.find(linked[1])];
             if a != b {
                 sets.attach(a.max(b), a.min(b));
-                edges.extend((!ties.is_watching()).then_some(Join { rows, height: best.get() }));
+                edges.extend((!ties.is_watching()).then_some(edge));
             }
         }
         let numbers;

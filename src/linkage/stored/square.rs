@@ -1,11 +1,13 @@
 //! The distances as a plain square, for so few clusters that it stays in the cache.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, prelude::*};
 
 use super::orders::{Found, Store};
 use super::scan::{self, Nearest, PADDING};
 use super::update::{Clusters, Stretch, Update};
 use crate::distance::Condensed;
+use crate::distance::condensed::row_span;
+use crate::distance::points::transposed;
 use crate::distance::tile::Lanes;
 use crate::linkage::{Method, Options};
 use crate::matrix::{widen, with_slice};
@@ -46,10 +48,11 @@ impl<S: Simd> Square<S> {
     ) -> Self {
         let (count, width) = (input.rows(), input.rows().next_multiple_of(PADDING));
         let stride = width + 8;
-        let mut cells: Vec<f64> = Vec::with_capacity(count * stride + 8);
+        let len = count.next_multiple_of(8) * stride;
+        let mut cells: Vec<f64> = Vec::with_capacity(len + 8);
         let origin = cells.as_ptr().align_offset(64).min(8);
-        cells.resize(origin + count * stride, 0.0);
-        with_slice!(input.values(), values => unfold(values, &mut cells[origin..], count, stride));
+        cells.resize(origin + len, 0.0);
+        with_slice!(input.values(), values => unfold(simd, values, &mut cells[origin..], count, stride));
         let mut sizes = vec![0.0; width];
         sizes[..count].iter_mut().enumerate().for_each(|(slot, size)| *size = options.weight(slot));
         let mut padded = Vec::new();
@@ -80,18 +83,41 @@ impl<S: Simd> Square<S> {
     }
 }
 
-/// Writes condensed `values` on both sides of an infinite diagonal.
+/// Writes condensed `values` on both sides of an infinite diagonal, in squares of eight. Beyond
+/// `count` they leave other values, or zeros.
 #[inline(always)]
-fn unfold(mut values: &[impl Real], cells: &mut [f64], count: usize, stride: usize) {
-    for slot in 0..count {
-        let later = values.split_off(..count - slot - 1).expect("a value for each pair");
-        let (row, below) = cells[slot * stride..].split_at_mut(stride);
-        row[slot] = f64::INFINITY;
-        row[slot + 1..].iter_mut().zip(later).for_each(|(cell, &value)| *cell = widen(value));
-        below
-            .chunks_exact_mut(stride)
-            .zip(later)
-            .for_each(|(row, &value)| row[slot] = widen(value));
+fn unfold<S: Simd>(simd: S, values: &[impl Real], cells: &mut [f64], count: usize, stride: usize) {
+    let (lines, stride) = (cells.as_chunks_mut::<8>().0, stride / 8);
+    let lanes = f64x8::from_fn(simd, |lane| lane as f64);
+    for top in (0..count).step_by(8) {
+        // Where each row's column 0 would be, which for the first is before the start.
+        let origins: [usize; 8] = std::array::from_fn(|row| {
+            let row = (top + row).min(count - 1);
+            row_span(count, row..row + 1).start.wrapping_sub(row + 1)
+        });
+        for left in (top..count).step_by(8) {
+            let mut upper = [f64x8::splat(simd, 0.0); 8];
+            for (row, start) in
+                upper.iter_mut().zip(origins.map(|origin| origin.wrapping_add(left)))
+            {
+                *row = match values.get(start..).and_then(<[_]>::first_chunk::<8>) {
+                    Some(cells) => f64x8::from_fn(simd, |lane| widen(cells[lane])),
+                    None => f64x8::from_fn(simd, |lane| {
+                        values.get(start.wrapping_add(lane)).map_or(0.0, |&cell| widen(cell))
+                    }),
+                };
+            }
+            let lower = transposed(upper);
+            for row in 0..8 {
+                if left == top {
+                    let beside = lanes.simd_gt(row as f64).select(upper[row], lower[row]);
+                    upper[row] =
+                        lanes.simd_eq(row as f64).select(f64x8::splat(simd, f64::INFINITY), beside);
+                }
+                lower[row].store_array(&mut lines[(left + row) * stride + top / 8]);
+                upper[row].store_array(&mut lines[(top + row) * stride + left / 8]);
+            }
+        }
     }
 }
 

@@ -94,10 +94,14 @@ impl Cells {
     pub fn update(&mut self, sites: &impl Sites, merged: &[[u32; 2]], job: Job) -> Result<()> {
         self.live -= merged.len();
         let repack = self.live * 4 < self.layout.packed * 3 && self.layout.packed > 2 * PANEL;
-        let mut centre = vec![0.0; sites.columns()];
+        self.codes.renew(
+            &self.quantiser,
+            merged,
+            |&[kept, _]| kept as usize,
+            &Centres(sites),
+            job,
+        )?;
         for &[kept, gone] in merged {
-            sites.centre(kept, &mut centre);
-            dispatch!(job.level, simd => self.codes.set(simd, &self.quantiser, kept as usize, &centre));
             let (slot, vacated) =
                 (self.slots[kept as usize] as usize, self.slots[gone as usize] as usize);
             self.layout.sites.as_flattened_mut()[vacated] = NONE;

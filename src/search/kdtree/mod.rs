@@ -7,16 +7,19 @@
 mod order;
 mod query;
 
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+
 pub(crate) use self::order::{MOST_COLUMNS, sort_spatially};
 pub(crate) use self::query::Queries;
 use super::{NONE, Norm, Sites, greater, lesser, set_bits};
 use crate::Result;
-use crate::job::Job;
+use crate::job::{Job, Scatter};
 use crate::memory::{self, Aligned};
 
 /// The slots of a leaf, which are searched, and search, as the lanes of vectors.
 const LEAF: usize = 16;
 const LEAVES_PER_TASK: usize = 256;
+const SITES_PER_TASK: usize = LEAVES_PER_TASK * LEAF;
 
 type Lane = [f64; LEAF];
 
@@ -70,11 +73,17 @@ impl KdTree {
 
     /// Follows merges: in each pair the first site has moved and the second is gone.
     pub fn update(&mut self, sites: &impl Sites, merged: &[[u32; 2]], job: Job) -> Result<()> {
-        for &[_, gone] in merged {
-            let slot = self.slots[gone as usize] as usize;
-            self.sites.as_flattened_mut()[slot] = NONE;
-            self.labels.as_flattened_mut()[slot] = NONE;
-        }
+        let (occupants, labels) = (self.sites.as_flattened_mut(), self.labels.as_flattened_mut());
+        let by_slot = [Scatter::new(occupants), Scatter::new(labels)];
+        job.sized(merged.len() * 16).for_each(merged.chunks(SITES_PER_TASK), |merged| {
+            for slot in merged.iter().map(|&[_, gone]| self.slots[gone as usize] as usize) {
+                // SAFETY: a site goes only once, and no other has its slot.
+                by_slot
+                    .iter()
+                    .for_each(|cells| unsafe { cells.slice_mut(slot..slot + 1)[0] = NONE });
+            }
+            Ok(())
+        })?;
         self.live -= merged.len();
         if self.leaves() > 2 && self.live * 5 < self.leaves() * LEAF * 2 {
             let slots = self.sites.as_flattened();
@@ -89,12 +98,7 @@ impl KdTree {
             )?;
             *self = Self::in_order(sites, &order, std::mem::take(&mut self.slots), job)?;
         } else if merged.len() * 16 > self.leaves() {
-            let mut changed = memory::zeroed::<u16>("the kd-tree", self.leaves(), 1)?;
-            for slot in merged.as_flattened().iter().map(|&site| self.slots[site as usize] as usize)
-            {
-                changed[slot / LEAF] |= 1 << (slot % LEAF);
-            }
-            self.refit(sites, &changed, job)?;
+            self.refit(sites, &self.lanes_taken_by(merged.as_flattened(), job)?, job)?;
         } else {
             merged.as_flattened().iter().for_each(|&site| self.refit_path(sites, site));
         }
@@ -132,6 +136,25 @@ impl KdTree {
             self.node_labels[node] = if left == right { left } else { NONE };
         }
         Ok(())
+    }
+
+    /// For each leaf, a bit for each of its slots that is one of these sites'.
+    fn lanes_taken_by(&self, sites: &[u32], job: Job) -> Result<Vec<u16>> {
+        let masks = job.tabulate(self.leaves(), |_| AtomicU16::new(0))?;
+        job.sized(sites.len() * 8).for_each(sites.chunks(SITES_PER_TASK), |sites| {
+            // Sites mostly come leaf by leaf, so one atomic operation serves several.
+            let (mut leaf, mut mask) = (0, 0);
+            for slot in sites.iter().map(|&site| self.slots[site as usize] as usize) {
+                if slot / LEAF != leaf {
+                    masks[leaf].fetch_or(mask, Relaxed);
+                    (leaf, mask) = (slot / LEAF, 0);
+                }
+                mask |= 1 << (slot % LEAF);
+            }
+            masks[leaf].fetch_or(mask, Relaxed);
+            Ok(())
+        })?;
+        Ok(masks.into_iter().map(AtomicU16::into_inner).collect())
     }
 
     fn leaves(&self) -> usize {
@@ -179,7 +202,19 @@ impl KdTree {
             }
             Ok(())
         })?;
-        (1..leaves).rev().for_each(|node| _ = self.fit_parent(node));
+        for first in (0..leaves.next_power_of_two().ilog2()).rev().map(|level| 1 << level) {
+            let (above, children) = self.boxes.split_at_mut(2 * first * width);
+            let parents = &mut above[first * width..leaves.min(2 * first) * width];
+            let size = 4 * LEAVES_PER_TASK * width;
+            let tasks = parents.chunks_mut(size).zip(children.chunks(2 * size));
+            job.sized(first * width * 16).for_each(tasks, |(parents, children)| {
+                for (parent, children) in parents.chunks_mut(width).zip(children.chunks(2 * width))
+                {
+                    enclose(parent, children);
+                }
+                Ok(())
+            })?;
+        }
         Ok(())
     }
 
@@ -194,24 +229,25 @@ impl KdTree {
             lanes,
             &mut self.boxes[node * width..][..width],
         );
-        while node > 1 && self.fit_parent(node / 2) {
+        while node > 1 {
             node /= 2;
+            let (above, children) = self.boxes.split_at_mut(2 * node * width);
+            if !enclose(&mut above[node * width..][..width], children) {
+                break;
+            }
         }
     }
+}
 
-    /// Says whether the box changed.
-    #[inline(always)]
-    fn fit_parent(&mut self, node: usize) -> bool {
-        let width = self.columns + 1;
-        let (above, children) = self.boxes.split_at_mut(2 * node * width);
-        let mut changed = false;
-        for (index, bounds) in above[node * width..][..width].iter_mut().enumerate() {
-            let (left, right) = (children[index], children[width + index]);
-            let fitted = [lesser(left[0], right[0]), greater(left[1], right[1])];
-            changed |= std::mem::replace(bounds, fitted) != fitted;
-        }
-        changed
+/// Fits a box to the first two of `children`, and says whether it changed.
+#[inline(always)]
+fn enclose(parent: &mut [[f64; 2]], children: &[[f64; 2]]) -> bool {
+    let (mut changed, width) = (false, parent.len());
+    for ((bounds, left), right) in parent.iter_mut().zip(children).zip(&children[width..]) {
+        let fitted = [lesser(left[0], right[0]), greater(left[1], right[1])];
+        changed |= std::mem::replace(bounds, fitted) != fitted;
     }
+    changed
 }
 
 /// A box's last pair is the least spread and the most gain, so that it joins like any other.

@@ -11,6 +11,8 @@ use crate::{Result, memory};
 const TRADE: f64 = 1.0 / 1024.0;
 /// Stands for an infinite limit, which would make NaNs of the empty boxes.
 const NO_LIMIT: f64 = 1e290;
+/// A search of more effort gains nothing from sharing its walk, and is a task of its own.
+const COSTLY: usize = 50_000;
 
 /// What the caller wants to know about each site it asks for.
 pub(crate) trait Queries: Sync {
@@ -46,23 +48,35 @@ impl KdTree {
         queries: &impl Queries,
         job: Job,
     ) -> Result<()> {
-        let mut packets = memory::with_capacity::<(u32, u16)>(wanted.len().min(self.leaves()))?;
-        let slots = wanted.iter().map(|&site| self.slots[site as usize] as usize);
-        if wanted.len() * 32 < self.leaves() {
-            packets.extend(slots.map(|slot| ((slot / LEAF) as u32, 1 << (slot % LEAF))));
-        } else {
-            let mut masks = memory::zeroed::<u16>("the kd-tree", self.leaves(), 1)?;
-            slots.for_each(|slot| masks[slot / LEAF] |= 1 << (slot % LEAF));
-            packets.extend((0..).zip(masks).filter(|&(_, mask)| mask != 0));
-        }
+        let packets: Vec<(u32, u16)> =
+            if wanted.len() * 32 < self.leaves() || sites.effort() > COSTLY {
+                let slots = wanted.iter().map(|&site| self.slots[site as usize] as usize);
+                memory::collect(slots.map(|slot| ((slot / LEAF) as u32, 1 << (slot % LEAF))))?
+            } else {
+                let masks = self.lanes_taken_by(wanted, job)?;
+                job.filter_map(masks.len(), |leaf| {
+                    (masks[leaf] != 0).then(|| (leaf as u32, masks[leaf]))
+                })?
+            };
         let batch = (packets.len() / 256).clamp(1, 64);
         job.sized(wanted.len() * sites.effort()).for_each(packets.chunks(batch), |packets| {
-            for &(leaf, mask) in packets {
+            for (index, &(leaf, mask)) in packets.iter().enumerate() {
                 job.check()?;
+                if let Some(&(later, _)) = packets.get(index + 2) {
+                    self.prefetch(later as usize);
+                }
                 self.search_packet(sites, leaf as usize, mask.into(), queries, job);
             }
             Ok(())
         })
+    }
+
+    fn prefetch(&self, leaf: usize) {
+        let halves = self.lanes_of(leaf).as_flattened().iter().step_by(LEAF / 2);
+        halves.for_each(memory::prefetch);
+        memory::prefetch(&self.sites[leaf]);
+        memory::prefetch(&self.labels[leaf]);
+        memory::prefetch(&self.box_of(self.node_of(leaf))[0]);
     }
 
     /// The same for one site, on this thread.

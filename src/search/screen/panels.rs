@@ -3,7 +3,7 @@
 use fearless_simd::{dispatch, i16x32, i32x16, prelude::*};
 
 use super::{EMPTY, PANEL, Quantiser};
-use crate::job::Job;
+use crate::job::{Job, Scatter};
 use crate::memory::{Aligned, zeroed};
 use crate::{Matrix, Result};
 
@@ -76,6 +76,33 @@ impl Codes {
     /// The codes of a table's rows.
     pub fn of_table(quantiser: &Quantiser, table: Matrix, job: Job) -> Result<Self> {
         Self::new(quantiser, table.rows(), &table, job)
+    }
+
+    /// Encodes afresh the points at the `index` of each item. No two may have the same.
+    pub fn renew<Item: Sync>(
+        &mut self,
+        quantiser: &Quantiser,
+        items: &[Item],
+        index: impl Fn(&Item) -> usize + Sync,
+        points: &impl Points,
+        job: Job,
+    ) -> Result<()> {
+        let (code_len, columns) = (self.code_len, quantiser.centre.len());
+        let words = Scatter::new(&mut self.words);
+        let radii = [Scatter::new(&mut self.below), Scatter::new(&mut self.above)];
+        let batches = items.chunks(4096_usize.div_ceil(code_len));
+        job.sized(items.len() * 8 * (columns + 16)).for_each(batches, |items| {
+            let mut buffer = vec![0.0; columns];
+            dispatch!(job.level, simd => for at in items.iter().map(&index) {
+                // SAFETY: each index comes once, so this task alone uses its code and radii.
+                let (code, [below, above]) = unsafe {
+                    (words.slice_mut(at * code_len..(at + 1) * code_len), radii.each_ref().map(|radii| &mut radii.slice_mut(at..at + 1)[0]))
+                };
+                let radius = quantiser.encode(simd, points.point(at, &mut buffer), code);
+                (*below, *above) = (radius.below, radius.above);
+            });
+            Ok(())
+        })
     }
 
     /// Replaces one code by that of `point`.
