@@ -23,7 +23,8 @@ def as_floats(data: ArrayLike, name: str) -> Floats:
     dtype = data.dtype
     if dtype.kind in "cmMV":
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
-    if data.size > _WORTH_TRANSPOSING and data.ndim == 2 and data.flags.fnc and dtype.char in "fd":
+    is_large = data.size > _WORTH_TRANSPOSING and data.ndim == 2 and len(data) >= 8
+    if is_large and data.flags.fnc and dtype.char in "fd":
         return transposed(as_floats(data.T, name))
     try:
         floats: Any = np.asarray(data, np.float32 if dtype.char == "f" else np.float64, "C")
@@ -41,7 +42,9 @@ def as_doubles(data: ArrayLike, name: str) -> NDArray[np.float64]:
 def has_masked_cells(data: Any) -> bool:
     """Whether `data` is a masked array, or a list of such rows, with any cell under its mask."""
     parts = data if isinstance(data, list | tuple) else [data]
-    return any(hasattr(part, "_mask") and np.ma.is_masked(part) for part in parts)
+    # Asking each type once is much quicker than asking each row.
+    may_have = any(hasattr(kind, "filled") for kind in set(map(type, parts)))
+    return may_have and any(map(np.ma.is_masked, parts))
 
 
 def _as_plain_array(data: Any, name: str) -> NDArray[Any]:

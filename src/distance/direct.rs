@@ -12,12 +12,13 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use super::Metric;
 use super::kernels::angle::mean;
 use super::kernels::binary::Unequal;
-use super::kernels::norm::{Gap, SAFE_SUMS, SquaredGap};
+use super::kernels::norm::{Gap, SAFE_SUMS, SquaredGap, WeightedSquaredGap};
 use super::kernels::ratio::{GapAndTotal, RelativeGap};
 use super::kernels::whitened::{ORDINARY_VARIANCES, SquaredGapOver};
-use super::kernels::{term, unit_scale};
+use super::kernels::{Weighted, term, unit_scale};
 use super::pairwise::cdist_packed;
 use super::places::Places;
+use super::points::transposed;
 use super::spread::{Spread, count_rows};
 use super::tile::{Lanes, Pairs, Term};
 use crate::job::Job;
@@ -80,6 +81,11 @@ impl<'a> Direct<'a> {
             Cosine => (metric, 2, 12, 300),
             Correlation => (metric, 3, 16, 400),
             SEuclidean { .. } => (metric, 2, 20, 300),
+            Weighted { metric: norm, .. }
+                if matches!(norm.exponents(), Some((2.0, 2.0 | 1.0) | (1.0, 1.0))) =>
+            {
+                (metric, 1, 5, 10)
+            }
             _ => return Ok(None),
         };
         let columns = first.columns();
@@ -226,6 +232,16 @@ impl<T: Real> Run<'_, T> {
                 )
             }),
             Metric::Cityblock => in_order!(Gap, |[sum]| provided::<S>(sum, SAFE_SUMS, sum)),
+            Metric::Weighted { metric, weights } => match metric.exponents() {
+                Some((2.0, 2.0)) => in_order!(
+                    Weighted(SquaredGap, weights),
+                    |[sum]| provided::<S>(sum, SAFE_SUMS, sum.sqrt())
+                ),
+                Some((2.0, _)) => in_order!(WeightedSquaredGap(weights), |[sum]| provided::<S>(
+                    sum, SAFE_SUMS, sum
+                )),
+                _ => in_order!(Weighted(Gap, weights), |[sum]| provided::<S>(sum, SAFE_SUMS, sum)),
+            },
             Metric::Chebyshev => in_order!(LargestGapOrNan, |[largest]| largest),
             Metric::Hamming => {
                 in_order!(UnequalAndProbe, |[differ, probe]| probe
@@ -288,7 +304,19 @@ impl<T: Real> Run<'_, T> {
     ) -> [[Lanes<S>; N]; VECTORS] {
         let rows = [self.lanes::<S>(first), self.lanes::<S>(first + Lanes::<S>::LEN)];
         let mut sums = [[Lanes::<S>::splat(simd, 0.0); N]; VECTORS];
-        for column in 0..self.row.len() {
+        let lanes = Lanes::<S>::LEN;
+        let whole = self.row.len() / lanes * lanes;
+        for left in (0..whole).step_by(lanes) {
+            let own = &self.row[left..][..lanes];
+            for (sums, rows) in sums.iter_mut().zip(&rows) {
+                let columns = square_at(simd, rows, left);
+                for at in 0..lanes {
+                    let own = Lanes::<S>::splat(simd, widen(own[at]));
+                    *sums = term.add::<S>(*sums, left + at, [own], [columns[at]]);
+                }
+            }
+        }
+        for column in whole..self.row.len() {
             let own = Lanes::<S>::splat(simd, widen(self.row[column]));
             for (sums, rows) in sums.iter_mut().zip(&rows) {
                 *sums = term.add::<S>(*sums, column, [own], [gather(simd, rows, column)]);
@@ -314,40 +342,84 @@ impl<T: Real> Run<'_, T> {
             means[lane] = mean(self.other(first + lane));
         }
         macro_rules! add {
-            ($sums:expr, $column:expr) => {{
+            ($sums:expr, $column:expr, $others:expr) => {{
                 let own =
                     Lanes::<S>::splat(simd, widen(self.row[$column]) - own_mean.unwrap_or(0.0));
-                term.add::<S>($sums, $column, [own], [gather(simd, &rows, $column) - means])
+                $sums = term.add::<S>($sums, $column, [own], [$others - means]);
             }};
         }
         let (mut even, mut odd, columns) = ([zero; N], [zero; N], self.row.len());
-        for pair in 0..columns / 2 {
-            (even, odd) = (add!(even, 2 * pair), add!(odd, 2 * pair + 1));
+        let lanes = Lanes::<S>::LEN;
+        let whole = columns / lanes * lanes;
+        for left in (0..whole).step_by(lanes) {
+            let square = square_at(simd, &rows, left);
+            for pair in 0..lanes / 2 {
+                add!(even, left + 2 * pair, square[2 * pair]);
+                add!(odd, left + 2 * pair + 1, square[2 * pair + 1]);
+            }
+        }
+        for pair in whole / 2..columns / 2 {
+            add!(even, 2 * pair, gather(simd, &rows, 2 * pair));
+            add!(odd, 2 * pair + 1, gather(simd, &rows, 2 * pair + 1));
         }
         for (even, odd) in even.iter_mut().zip(odd) {
             *even += odd;
         }
-        if columns % 2 == 1 { add!(even, columns - 1) } else { even }
+        if columns % 2 == 1 {
+            add!(even, columns - 1, gather(simd, &rows, columns - 1));
+        }
+        even
     }
 
     #[inline(never)]
     fn repair(self, metric: &Metric, distances: &mut [f64], job: Job) -> Result<()> {
-        // Equal rows are common, and their sum of zero looks like an underflow.
-        if metric.exponents().is_some() || matches!(metric, Metric::SEuclidean { .. }) {
-            for (index, distance) in distances.iter_mut().enumerate().filter(|(_, d)| d.is_nan()) {
-                let cells = self.row.iter().zip(self.other(index));
-                if cells.fold(true, |all, (&u, &v)| all & (widen(u) - widen(v) == 0.0)) {
-                    *distance = 0.0;
-                }
+        let mut is_left = false;
+        for (index, distance) in distances.iter_mut().enumerate().filter(|(_, d)| d.is_nan()) {
+            match dispatch!(job.level, _ => obvious(metric, self.row, self.other(index))) {
+                Some(found) => *distance = found,
+                None => is_left = true,
             }
         }
-        if distances.iter().any(|distance| distance.is_nan()) {
+        if is_left {
             let row = Matrix::new(self.row, 1, self.row.len())?;
             let others = Matrix::new(self.others, self.count, self.row.len())?;
             cdist_packed(row, others, metric, distances, job.serial().silent())?;
         }
         Ok(())
     }
+}
+
+/// The distance of a pair that the sums left open, if it is one of the common kinds.
+#[inline(always)]
+fn obvious<T: Real>(metric: &Metric, u: &[T], v: &[T]) -> Option<f64> {
+    let pairs = || u.iter().zip(v).map(|(&u, &v)| (widen(u), widen(v)));
+    let is_all =
+        |row: &[T], value: f64| row.iter().fold(true, |all, &cell| all & (widen(cell) == value));
+    let is_undefined = match metric {
+        Metric::Cosine => is_all(u, 0.0) || is_all(v, 0.0),
+        Metric::Correlation => is_all(u, widen(u[0])) || is_all(v, widen(v[0])),
+        Metric::BrayCurtis => is_all(u, 0.0) && is_all(v, 0.0),
+        // The sum of zero between equal rows looks like an underflow.
+        _ if pairs().fold(true, |all, (u, v)| all & (u - v == 0.0)) => return Some(0.0),
+        _ => false,
+    };
+    let has_gap = || pairs().fold(false, |any, (u, v)| any | u.is_nan() | v.is_nan());
+    (is_undefined || has_gap()).then_some(f64::NAN)
+}
+
+/// As many columns from `left` on as a vector has lanes.
+#[inline(always)]
+fn square_at<S: Simd, T: Real>(simd: S, rows: &[&[T]; 8], left: usize) -> [Lanes<S>; 8] {
+    let mut square = [Lanes::<S>::splat(simd, 0.0); 8];
+    for lane in 0..Lanes::<S>::LEN {
+        let cells = &rows[lane][left..][..Lanes::<S>::LEN];
+        square[lane] = Lanes::<S>::from_fn(
+            simd,
+            #[inline(always)]
+            |at| widen(cells[at]),
+        );
+    }
+    transposed(square)
 }
 
 #[inline(always)]

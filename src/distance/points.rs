@@ -193,13 +193,13 @@ fn lanes_of(points: Range<usize>) -> [usize; PANEL] {
     std::array::from_fn(|lane| (points.start + lane).min(points.end - 1))
 }
 
-/// Three perfect shuffles transpose a square of eight.
+/// Transposes as many of `rows` as a vector has lanes, by perfect shuffles.
 #[inline(always)]
-pub(crate) fn transposed<S: Simd>(mut rows: [f64x8<S>; 8]) -> [f64x8<S>; 8] {
-    for _ in 0..3 {
+pub(crate) fn transposed<S: Simd, V: SimdBase<S>>(mut rows: [V; 8]) -> [V; 8] {
+    for _ in 0..V::LEN.ilog2() {
         let old = rows;
-        for pair in 0..4 {
-            (rows[2 * pair], rows[2 * pair + 1]) = old[pair].interleave(old[pair + 4]);
+        for pair in 0..V::LEN / 2 {
+            (rows[2 * pair], rows[2 * pair + 1]) = old[pair].interleave(old[pair + V::LEN / 2]);
         }
     }
     rows

@@ -57,7 +57,14 @@ pub(super) fn zoomed_squared<S: Simd>(simd: S, a: &[f64], b: &[f64], zoom: f64) 
 #[inline(always)]
 pub(super) fn distance<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
     let squared = squared(simd, a, b);
-    if SAFE_SQUARES.contains(&squared) { squared.sqrt() } else { length(offsets(a, b)) }
+    if SAFE_SQUARES.contains(&squared) { squared.sqrt() } else { careful_distance(a, b) }
+}
+
+/// For a square that is out of range. Mostly that is zero, from a row that is its own centre.
+#[inline(always)]
+pub(super) fn careful_distance(a: &[f64], b: &[f64]) -> f64 {
+    let are_equal = offsets(a, b).fold(true, |all, offset| all & (offset == 0.0));
+    if are_equal { 0.0 } else { length(offsets(a, b)) }
 }
 
 /// A power of two that brings `magnitude` near `2^exponent`. Multiplying by it rounds nothing.
@@ -78,7 +85,7 @@ pub(super) fn pick<I: Iterator<Item = f64>>(
     let least = candidates.iter().fold(f64::INFINITY, |least, candidate| least.min(candidate.1));
     let within_rounding = least * (1.0 + 2.0 * (columns + 4) as f64 * f64::EPSILON);
     let close = candidates.iter().filter(|candidate| candidate.1 <= within_rounding);
-    let is_tie = close.clone().count() > 1;
+    let is_tie = least > 0.0 && close.clone().count() > 1;
     let zoom = zoom_to(0, least);
     let plain = |centre| if is_tie { plain_squared(offsets_to(centre), zoom) } else { 0.0 };
     let ranked = close.map(|&(centre, _)| (plain(centre).to_bits(), centre));

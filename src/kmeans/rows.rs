@@ -335,7 +335,7 @@ impl<'a> Rows<'a> {
         }
         let (cells, point) = (self.stored(row, buffer), targets.point(centre));
         match self.indices(row) {
-            None => length(exact::offsets(cells, point)),
+            None => exact::careful_distance(cells, point),
             Some(indices) => length(targets.outlines[centre].offsets(indices, cells, point)),
         }
     }

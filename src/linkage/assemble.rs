@@ -71,6 +71,15 @@ pub(super) fn sort_by_height(joins: &mut Vec<Join>, job: Job) -> Result<()> {
 
 /// The tree in which the joins happen in the given order.
 pub(super) fn dendrogram(joins: &[Join], job: Job) -> Result<Dendrogram> {
+    arranged(joins, |a, b| [a.min(b), a.max(b)], job)
+}
+
+/// The same, with each merge's left and right as `arrange` makes them of its rows' clusters.
+pub(super) fn arranged(
+    joins: &[Join],
+    arrange: impl Fn(u32, u32) -> [u32; 2],
+    job: Job,
+) -> Result<Dendrogram> {
     let leaves = joins.len() + 1;
     let mut sets = DisjointSets::try_new(leaves)?;
     let mut clusters = job.tabulate(leaves, |leaf| (leaf as u32, 1u32))?;
@@ -86,15 +95,13 @@ pub(super) fn dendrogram(joins: &[Join], job: Job) -> Result<Dendrogram> {
                 memory::prefetch(&clusters[parent]);
             }
         }
-        let [mut small, mut large] = join.ensure_finite()?.rows.map(|row| sets.find(row));
-        if clusters[small as usize].1 > clusters[large as usize].1 {
-            std::mem::swap(&mut small, &mut large);
-        }
-        let ((a, a_size), (b, b_size)) = (clusters[small as usize], clusters[large as usize]);
+        let roots = join.ensure_finite()?.rows.map(|row| sets.find(row));
+        let [(a, a_size), (b, b_size)] = roots.map(|root| clusters[root as usize]);
+        let [small, large] = if a_size > b_size { [roots[1], roots[0]] } else { roots };
         sets.attach(small, large);
         clusters[large as usize] = ((leaves + step) as u32, a_size + b_size);
-        let (left, right, size) =
-            (a.min(b) as usize, a.max(b) as usize, (a_size + b_size) as usize);
+        let [left, right] = arrange(a, b).map(|cluster| cluster as usize);
+        let size = (a_size + b_size) as usize;
         // Which of two zeros is the least varies with the vectors, so neither keeps a sign.
         merges.push(Merge { left, right, height: join.height + 0.0, size });
     }

@@ -87,6 +87,14 @@ pub(crate) fn of_table(
     assemble::dendrogram(&observations::joins(table, metric, options, job)?, job)
 }
 
+/// Single linkage with, on the left of each merge, the half that Prim's algorithm reaches first
+/// from row 0. That holds for as many rows as keep SciPy's ties.
+#[cfg(feature = "python")]
+pub(crate) fn in_order_of_growth(table: Matrix, metric: &Metric, job: Job) -> Result<Dendrogram> {
+    let joins = observations::joins(table, metric, Method::Single.into(), job)?;
+    assemble::arranged(&joins, |earlier, later| [earlier, later], job)
+}
+
 pub(crate) fn of_condensed(distances: Condensed, options: Options, job: Job) -> Result<Dendrogram> {
     options.validate(distances.rows())?;
     assemble::dendrogram(&stored::joins(distances, options, job)?, job)

@@ -4,6 +4,7 @@ use numpy::ndarray::Dimension;
 use numpy::prelude::*;
 use numpy::{Element, PyArray2, PyArrayDyn, PyReadonlyArray, PyReadonlyArrayDyn, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
+use pyo3::intern;
 use pyo3::prelude::*;
 
 use crate::{Matrix, Real, Values};
@@ -31,6 +32,18 @@ impl<'py> Floats<'py> {
         let array = array.cast_exact::<PyUntypedArray>().ok()?;
         (array.ndim() == dimensions && array.is_c_contiguous() && array.is_aligned())
             .then(|| array.extract().ok())?
+    }
+
+    /// A [`plain`](Self::plain) table, or a copy of a small one of any real type and layout.
+    pub fn small_table(array: &Bound<'py, PyAny>) -> Option<Self> {
+        Self::plain(array, 2).or_else(|| {
+            let (py, table) = (array.py(), array.cast_exact::<PyUntypedArray>().ok()?);
+            let is_real = matches!(table.dtype().kind(), b'b' | b'i' | b'u' | b'f');
+            let is_fit = is_real && table.ndim() == 2 && table.len() <= 4096;
+            let doubles = (numpy::dtype::<f64>(py), intern!(py, "C"));
+            is_fit
+                .then(|| table.call_method1(intern!(py, "astype"), doubles).ok()?.extract().ok())?
+        })
     }
 
     pub fn values(&self) -> PyResult<Values<'_>> {

@@ -89,7 +89,7 @@ pub(super) fn distance_work(first: Matrix, second: Matrix, metric: &Metric) -> u
     padded(first.rows()).saturating_mul(padded(second.rows())).saturating_mul(per_pair)
 }
 
-/// [`pairwise`] for plain arrays that need no conversion and a metric with no arguments, or else
+/// [`pairwise`] for plain or small arrays and a metric with no arguments, or else
 /// `None`. On a tiny table, Python's checks would take longer than all the rest.
 #[pyfunction]
 #[pyo3(signature = (metric, first, second=None))]
@@ -98,7 +98,7 @@ fn pairwise_if_plain<'py>(
     first: &Bound<'py, PyAny>,
     second: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let plain = |array| Floats::plain(array, 2);
+    let plain = Floats::small_table;
     let name = metric.extract::<&str>().ok();
     let (Some(Ok(named)), Some(first), second @ (None | Some(Some(_)))) =
         (name.map(str::parse), plain(first), second.map(plain))

@@ -9,7 +9,9 @@ use super::distance::{PyMetric, distance_work};
 use super::runtime::run;
 use crate::Matrix;
 use crate::distance::{Condensed, Metric};
+use crate::job::Job;
 use crate::linkage::{self, Engine, Forced, Method, Options};
+use crate::tree::Dendrogram;
 
 /// A linkage method with its options, other than weights.
 #[pyclass(name = "Method", module = "clustrs._clustrs.linkage", frozen)]
@@ -106,6 +108,18 @@ fn linkage_if_plain<'py>(
     is_plain.then(|| tree_of(py, &data, Some(&metric), options)).transpose()
 }
 
+/// See [`linkage::in_order_of_growth`].
+#[pyfunction]
+fn in_order_of_growth<'py>(
+    py: Python<'py>,
+    data: Floats<'py>,
+    metric: &PyMetric,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let (rows, metric) = (data.matrix()?, &metric.0);
+    let grow = |control: Option<&_>| linkage::in_order_of_growth(rows, metric, Job::new(control));
+    as_matrix(py, &run(py, distance_work(rows, rows, metric), grow)?)
+}
+
 /// False if the table's corner shows that it is no distance matrix given by mistake.
 fn may_be_distances(table: Matrix) -> bool {
     let beside_diagonal = (1..table.columns()).map(|column| table.get(column - 1, column).abs());
@@ -131,11 +145,16 @@ fn tree_of<'py>(
             run(py, work, |control| linkage::linkage_condensed(distances, options, control))?
         }
     };
+    as_matrix(py, &tree)
+}
+
+fn as_matrix<'py>(py: Python<'py>, tree: &Dendrogram) -> PyResult<Bound<'py, PyArray2<f64>>> {
     table(py, tree.to_linkage_matrix().into_flattened(), tree.merges().len(), 4)
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyMethod>()?;
+    module.add_function(wrap_pyfunction!(in_order_of_growth, module)?)?;
     module.add_function(wrap_pyfunction!(linkage_if_plain, module)?)?;
     module.add_function(wrap_pyfunction!(linkage_matrix, module)?)
 }

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from clustrs._arrays import Floats
 from clustrs._clustrs.distance import Metric
 
-__all__ = ["Method", "linkage", "linkage_if_plain"]
+__all__ = ["Method", "in_order_of_growth", "linkage", "linkage_if_plain"]
 
 @final
 class Method:
@@ -26,6 +26,7 @@ class Method:
     @property
     def is_geometric(self) -> bool: ...
 
+def in_order_of_growth(data: Floats, metric: Metric) -> NDArray[np.float64]: ...
 def linkage(
     data: Floats, metric: Metric | None, method: Method, weights: NDArray[np.float64] | None = None
 ) -> NDArray[np.float64]: ...

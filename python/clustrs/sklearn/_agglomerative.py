@@ -12,10 +12,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from clustrs._arrays import Floats
+from clustrs._clustrs.linkage import in_order_of_growth
 from clustrs._clustrs.tree import Dendrogram
-from clustrs._linkage import linkage
+from clustrs._linkage import linkage, warn_if_distances
+from clustrs._metrics import native_metric
 from clustrs._tables import assign, dist
-from clustrs.distance import cdist, squareform
+from clustrs.distance import as_table, squareform
 from clustrs.sklearn._input import finite, validated
 
 _ALIASES = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
@@ -38,9 +40,6 @@ _SPANNING_TREE_METRICS = frozenset(
         "sokalsneath",
     )
 )
-# Retracing that tree may take every distance, which would outweigh the linkage of more rows.
-_MOST_ROWS_TO_RETRACE = 20_000
-_DISTANCES_AT_ONCE = 1 << 22
 _TREE_ATTRIBUTES = ("distances_", "linkage_matrix_")
 
 
@@ -164,7 +163,8 @@ class AgglomerativeClustering(cluster.AgglomerativeClustering):  # type: ignore[
             )
         table, metric = _linkage_input(table, self.metric)
         params = self.linkage_params or {}
-        matrix = check_memory(self.memory).cache(linkage)(table, self.linkage, metric, **params)
+        merges = _merges if self.memory is None else check_memory(self.memory).cache(_merges)
+        matrix = merges(table, self.linkage, metric, params).copy()
 
         tree = Dendrogram(matrix)
         heights: NDArray[np.float64] = matrix[:, 2].copy()
@@ -172,14 +172,12 @@ class AgglomerativeClustering(cluster.AgglomerativeClustering):  # type: ignore[
             labels = tree.cut(self.n_clusters)
         else:
             labels = tree.cuts_below([cast(float, self.distance_threshold)])[0]
-        self.linkage_matrix_, self.children_ = matrix, matrix[:, :2].astype(np.intp)
         self.n_clusters_, self.n_leaves_ = int(labels.max()) + 1, len(table)
+        splits = matrix[::-1][: self.n_clusters_ - 1, :2].astype(np.intp).tolist()
+        matrix[:, :2].sort()
+        self.linkage_matrix_, self.children_ = matrix, matrix[:, :2].astype(np.intp)
         self.n_connected_components_ = 1
 
-        splits = self.children_[::-1][: self.n_clusters_ - 1].tolist()
-        retraceable = metric in _SPANNING_TREE_METRICS and len(table) <= _MOST_ROWS_TO_RETRACE
-        if self.linkage == "single" and retraceable and not params:
-            _put_in_order_of_growth(splits, matrix, tree.leaf_order(), table, metric)
         self.labels_ = _renumbered(labels, tree, splits)
         return heights
 
@@ -197,6 +195,15 @@ class AgglomerativeClustering(cluster.AgglomerativeClustering):  # type: ignore[
             unsized = np.column_stack([fitted.children_, heights, np.zeros(len(heights))])
             self.linkage_matrix_ = Dendrogram(np.ascontiguousarray(unsized)).linkage_matrix()
         return heights
+
+
+def _merges(table: Any, method: str, metric: str, params: dict[str, Any]) -> NDArray[np.float64]:
+    """The linkage matrix with each pair in scikit-learn's order, on which its numbering depends."""
+    if method != "single" or metric not in _SPANNING_TREE_METRICS or params:
+        return linkage(table, method, metric, **params)
+    rows = as_table(table, "X")
+    warn_if_distances(rows)
+    return in_order_of_growth(rows, native_metric(metric, {}))
 
 
 def _linkage_input(table: Any, metric: str | Callable[[Any], ArrayLike]) -> tuple[Any, str]:
@@ -231,32 +238,3 @@ def _renumbered(
     numbers = np.empty(len(heap), np.intp)
     numbers[owned[np.argsort(places[nodes], kind="stable")]] = np.arange(len(heap))
     return numbers[labels]
-
-
-def _put_in_order_of_growth(
-    splits: list[list[int]],
-    matrix: NDArray[np.float64],
-    order: NDArray[np.int64],
-    table: Floats,
-    metric: str,
-) -> None:
-    """Start each split with the child that Prim's algorithm from row 0 reaches first.
-
-    That is scikit-learn's order under single linkage, and its numbering depends on it.
-    """
-    rows, root = len(table), 2 * len(matrix)
-    members, entries = {root: order}, {root: 0}
-    for node, split in zip(range(root, -1, -1), splits, strict=False):
-        size = 1 if split[0] < rows else int(matrix[split[0] - rows, 3])
-        members.update(zip(split, np.split(members.pop(node), [size]), strict=True))
-        if entries[node] not in members[split[0]]:
-            split.reverse()
-        first, second = split
-        entries[first] = entries[node]
-        if second > root - len(splits):
-            reached, candidates = table[members[first]], np.sort(members[second])
-            parts = np.array_split(
-                candidates, 1 + len(reached) * len(candidates) // _DISTANCES_AT_ONCE
-            )
-            gaps = np.concatenate([cdist(table[part], reached, metric).min(1) for part in parts])
-            entries[second] = candidates[gaps.argmin()]

@@ -111,7 +111,10 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
     def transform(self, X: Any) -> Floats:
         """Each row's distance to every centre."""
         table = self._check_test_data(X)
-        return self._transform(table if sparse.issparse(table) else finite(table))
+        distances = self._transform(table)
+        if not sparse.issparse(table) and not np.isfinite(distances[:, 0]).all():
+            finite(table)
+        return distances
 
     def _transform(self, table: Any) -> Floats:
         distances: Any

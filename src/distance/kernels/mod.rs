@@ -114,7 +114,7 @@ impl Columns {
 }
 
 #[derive(Clone, Copy)]
-struct Weighted<'a, T>(T, &'a [f64]);
+pub(super) struct Weighted<'a, T>(pub T, pub &'a [f64]);
 
 impl<T: Term<1, N>, const N: usize> Term<1, N> for Weighted<'_, T> {
     #[inline(always)]

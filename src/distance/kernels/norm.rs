@@ -23,7 +23,7 @@ term!(LargestGap<1, 1>, IS_BOUND_BY_GAPS, |[largest], [u], [v]| [largest.max((u 
 
 /// SciPy's order of operations for weighted sqeuclidean, which is not that for weighted Euclidean.
 #[derive(Clone, Copy)]
-struct WeightedSquaredGap<'a>(&'a [f64]);
+pub(crate) struct WeightedSquaredGap<'a>(pub &'a [f64]);
 
 term!(impl<1, 1> for WeightedSquaredGap<'_>, |self, column, [sum], [u], [v]| {
     [sum + (u - v) * self.0[column] * (u - v)]

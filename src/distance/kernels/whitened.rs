@@ -221,13 +221,13 @@ impl Mahalanobis {
         Ok(Self { scales: vec![1.0; means.len()], means, inverse_covariance: given.to_vec() })
     }
 
+    /// Writes `VI` times the `cells`.
     #[inline(always)]
-    fn image(&self, cells: &[f64]) -> Vec<f64> {
-        let mut image = vec![0.0; cells.len()];
+    fn transform(&self, cells: &[f64], image: &mut [f64]) {
+        image.fill(0.0);
         for (&cell, row) in cells.iter().zip(self.inverse_covariance.chunks(cells.len().max(1))) {
-            add_multiple(&mut image, cell, row);
+            add_multiple(image, cell, row);
         }
-        image
     }
 }
 
@@ -245,15 +245,17 @@ impl Kernel for Mahalanobis {
             return f64::NAN;
         }
         let (pairs, given) = features.split_at_mut(2 * cells.len());
-        for (k, cell) in cells.iter_mut().enumerate() {
-            given[k] = *cell * self.scales[k];
-            *cell = given[k] - self.means[k];
+        let centred = |given: f64, k: usize| given - self.means[k];
+        // The image passes through `cells`, while the pairs' room holds the centred cells.
+        for (k, &cell) in cells.iter().enumerate() {
+            given[k] = cell * self.scales[k];
+            pairs[k] = centred(given[k], k);
         }
-        let image = dispatch!(level, _ => self.image(cells));
+        dispatch!(level, _ => self.transform(&pairs[..given.len()], cells));
         let mut size = 0.0;
-        for ((pair, &cell), image) in pairs.as_chunks_mut().0.iter_mut().zip(&*cells).zip(image) {
-            *pair = [cell, image];
-            size += (cell * image).abs();
+        for (k, pair) in pairs.as_chunks_mut().0.iter_mut().enumerate() {
+            *pair = [centred(given[k], k), cells[k]];
+            size += (pair[0] * pair[1]).abs();
         }
         size.min(f64::INFINITY)
     }
@@ -272,7 +274,9 @@ impl Kernel for Mahalanobis {
                     return 0.0;
                 }
                 careful_root(cells.map(|(u, v)| u - v), |gaps| {
-                    self.image(gaps).iter().zip(gaps).map(|(image, gap)| image * gap).sum()
+                    let mut image = vec![0.0; columns];
+                    self.transform(gaps, &mut image);
+                    image.iter().zip(gaps).map(|(image, gap)| image * gap).sum()
                 })
             },
         );
