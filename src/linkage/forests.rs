@@ -92,6 +92,10 @@ impl Queries for NearestQueries<'_> {
         } else {
             found.tied |= self.ties.are_close(found.cost, cost);
         }
+        // A tie at zero is sure to end the attempt, and there may be thousands more equal rows.
+        if found.tied && found.cost == 0.0 {
+            *limit = -1.0;
+        }
     }
 
     #[inline(always)]

@@ -73,8 +73,12 @@ impl Task<'_> {
             && *self.metric.split_weights().0 != Metric::RussellRao;
         let is_norm = self.metric.exponents().is_some();
         let follows_prim = method == Method::Single && self.keeps_scipys_ties;
-        // Prim's algorithm reaches the first of some equal rows first, and from there the others.
-        let mut distinct = if collapses && (!self.keeps_scipys_ties || follows_prim && is_norm) {
+        // Prim's algorithm reaches the first of some equal rows first, and from there the others,
+        // if their distance is exactly zero.
+        let rounds_zero = self.geometry == Some(Geometry::Angle)
+            || matches!(self.metric, Metric::JensenShannon | Metric::Mahalanobis { .. });
+        let mut distinct = if collapses && (!self.keeps_scipys_ties || follows_prim && !rounds_zero)
+        {
             Distinct::collapse(table, (!is_norm).then_some(&*self.kernel), self.options, job)?
         } else {
             Distinct::every_row(table.rows(), self.options, job)?

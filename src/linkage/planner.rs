@@ -3,7 +3,7 @@
 use super::space::Geometry;
 use super::{Method, Options};
 use crate::search::kdtree::MOST_COLUMNS;
-use crate::search::screen;
+use crate::search::{Norm, screen};
 
 /// Up to this many rows, ties are broken as SciPy breaks them, from stored distances if need be.
 pub(super) const MOST_ROWS_FOR_SCIPYS_TIES: usize = 20_000;
@@ -48,20 +48,25 @@ pub(super) fn choose(
         return if can(forced.engine) { forced.engine } else { Engine::Stored };
     }
     let by_members = needs_members(geometry, options);
-    // The sizes from which each engine beats the next, as measured on mixtures and on noise.
-    // Each column makes a kd-tree about three times worse at pruning.
-    let corners = 3f64.powi(columns.min(99) as i32);
-    let for_kd_tree = match options.method {
-        _ if by_members => corners.max(1000.0),
-        Method::Single => (3.0 * corners).max(500.0),
-        _ => (5.0 * corners).max(FEWEST_ROWS_TO_SEARCH as f64),
+    // The sizes from which each engine beats the next, as measured on mixtures and heavy tails.
+    // Each column makes a kd-tree several times worse at pruning; more so under other norms than
+    // the Euclidean one of its boxes.
+    let is_euclidean = geometry.is_some_and(|geometry| geometry.norm() == Norm::Euclidean);
+    let (least, factor, per_column): (usize, f64, f64) = match (options.method, is_euclidean) {
+        (Method::Single, true) => (500, 1.0, 3.0),
+        (Method::Single, false) => (700, 5.0, 4.0),
+        _ if !by_members => (FEWEST_ROWS_TO_SEARCH, 2.5, 4.0),
+        (Method::Complete, false) => (1200, 35.0, 6.0),
+        (Method::Complete, true) | (_, false) => (1200, 40.0, 3.0),
+        (_, true) => (1200, 15.0, 3.0),
     };
+    let for_kd_tree = least.max((factor * per_column.powi(columns.min(99) as i32)) as usize);
     let (for_screen, for_passes) = match by_members {
         true => ((5000 + 40 * columns).min(TOO_MANY_TO_STORE), TOO_MANY_TO_STORE),
         false => (1500, 3000),
     };
     [
-        (Engine::KdTree, for_kd_tree as usize),
+        (Engine::KdTree, for_kd_tree),
         (Engine::Screen, for_screen),
         (Engine::Passes, for_passes),
     ]

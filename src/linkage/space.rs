@@ -257,7 +257,7 @@ impl Norm {
     }
 
     #[inline(always)]
-    fn total(self, gaps: impl Iterator<Item = f64>) -> f64 {
+    pub(super) fn total(self, gaps: impl Iterator<Item = f64>) -> f64 {
         gaps.fold(0.0, |total, gap| self.add(total, gap))
     }
 

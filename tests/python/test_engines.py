@@ -247,9 +247,12 @@ def test_undefined_rows_are_named_in_a_large_table(method):
         linkage(X, Metric("cosine"), Method(method))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev"])
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev", "seuclidean", "hamming", "jaccard"])
 @pytest.mark.parametrize("distinct", [1, 2, 40, 700])
 def test_single_linkage_of_many_equal_rows_is_scipys(metric, distinct):
     rng = np.random.default_rng(distinct)
-    X = (rng.integers(-20, 20, (distinct, 2)) / 10)[rng.integers(distinct, size=2500)]
+    columns = 30 if metric in ("hamming", "jaccard") else 2
+    X = (rng.integers(-3, 20, (distinct, columns)).clip(0) / 10)[rng.integers(distinct, size=3100)]
+    if metric == "seuclidean":
+        X[0] = 5
     assert_same_tree(clustrs.linkage(X, "single", metric), hierarchy.linkage(X, "single", metric))

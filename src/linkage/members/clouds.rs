@@ -54,6 +54,21 @@ impl<'a> Clouds<'a> {
         self.space().squared_norm(a.iter().zip(b).map(|(a, b)| a - b))
     }
 
+    /// A bound on [`mean`](Self::mean), where the tree's Euclidean one is loose.
+    fn least_mean(&self, a: u32, b: u32) -> f64 {
+        let (norm, columns) = (self.space().norm(), self.space().columns);
+        if norm == Norm::Euclidean || self.shares(a).len() * self.shares(b).len() < 4 {
+            return 0.0;
+        }
+        let (mut first, mut second) = ([0.0; MOST_COLUMNS], [0.0; MOST_COLUMNS]);
+        self.centre(a, &mut first[..columns]);
+        self.centre(b, &mut second[..columns]);
+        let least_gap = |(a, b): (&f64, &f64)| {
+            ((a - b).abs() * (1.0 - 1e-6) - 8.0 * f64::EPSILON * (a.abs() + b.abs())).max(0.0)
+        };
+        norm.total(first[..columns].iter().zip(&second).map(least_gap)).powi(2)
+    }
+
     /// The square of the mean distance. Cancelling cuts it short.
     fn mean(&self, a: u32, b: u32) -> f64 {
         let columns = self.space().columns;
@@ -187,7 +202,10 @@ impl Sites for Clouds<'_> {
     fn cost(&self, a: u32, b: u32, cap: f64) -> f64 {
         match self.method {
             Method::Complete => self.farthest(self.points(a), self.points(b), 0.0, cap),
-            _ => self.mean(a.min(b), a.max(b)),
+            _ => match self.least_mean(a, b) {
+                least if least > cap => least,
+                _ => self.mean(a.min(b), a.max(b)),
+            },
         }
     }
 
