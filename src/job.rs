@@ -1,7 +1,7 @@
 //! How an algorithm uses threads, reports progress and notices cancellation.
 //!
-//! Only this module calls rayon. A serial job therefore never starts rayon's global pool, which
-//! would hang in a forked child.
+//! No algorithm calls rayon but through this module. A serial job therefore never starts rayon's
+//! global pool, which would hang in a forked child.
 
 mod bulk;
 mod scatter;

@@ -28,6 +28,7 @@ mod error;
 mod job;
 mod matrix;
 mod memory;
+mod simd;
 
 pub mod assess;
 pub mod distance;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::job::Job;
+use crate::simd::{dispatch, first_invalid};
 use crate::{Error, Result};
 
 /// `f32` or `f64`.
@@ -53,7 +54,7 @@ pub enum Values<'a> {
 
 /// Evaluates `$body` with `$slice` bound to the typed slice inside a [`Values`].
 macro_rules! with_slice {
-    ($values:expr, $slice:ident => $body:expr) => {
+    ($values:expr, |$slice:ident| $body:expr) => {
         match $values {
             $crate::Values::F32($slice) => $body,
             $crate::Values::F64($slice) => $body,
@@ -64,17 +65,17 @@ pub(crate) use with_slice;
 
 impl<'a> Values<'a> {
     pub(crate) fn len(self) -> usize {
-        with_slice!(self, slice => slice.len())
+        with_slice!(self, |slice| slice.len())
     }
 
     #[inline(always)]
     pub(crate) fn get(self, index: usize) -> f64 {
-        with_slice!(self, slice => widen(slice[index]))
+        with_slice!(self, |slice| widen(slice[index]))
     }
 
     #[inline(always)]
     pub(crate) fn slice(self, range: Range<usize>) -> Self {
-        with_slice!(self, slice => Real::values(&slice[range]))
+        with_slice!(self, |slice| Real::values(&slice[range]))
     }
 
     /// Copies the values into `out`, which has the same length.
@@ -147,12 +148,7 @@ impl<'a> Matrix<'a> {
 
     /// Refuses a table with no rows or no columns.
     pub(crate) fn ensure_not_empty(self) -> Result<()> {
-        if self.rows == 0 || self.columns == 0 {
-            let (rows, columns) = (self.rows, self.columns);
-            let reason = format!("it is empty, with {rows} rows and {columns} columns");
-            return Err(Error::argument("table", reason));
-        }
-        Ok(())
+        ensure_not_empty(self.rows, self.columns)
     }
 
     /// Names the first cell that is NaN or infinite.
@@ -170,19 +166,24 @@ impl<'a> Matrix<'a> {
     ) -> Result<()> {
         let len = self.values.len();
         job.sized(len).for_each(blocks(len, 1 << 16), |block| {
-            // A fold has no early exit, so it vectorises.
-            let all_valid = with_slice!(self.values.slice(block.clone()), cells =>
-                cells.iter().fold(true, |all, &cell| all & valid(widen(cell))));
-            if all_valid {
-                return Ok(());
-            }
-            let cell = block.into_iter().find(|&cell| !valid(self.values.get(cell)));
-            cell.map_or(Ok(()), |cell| {
-                let (row, column) = (cell / self.columns, cell % self.columns);
-                Err(Error::InvalidCell { row, column, value: self.values.get(cell), reason })
+            let cells = self.values.slice(block.clone());
+            let found =
+                with_slice!(cells, |cells| dispatch!(job.level, |_| first_invalid(cells, &valid)));
+            found.map_or(Ok(()), |(offset, value)| {
+                let (row, column) =
+                    ((block.start + offset) / self.columns, (block.start + offset) % self.columns);
+                Err(Error::InvalidCell { row, column, value, reason })
             })
         })
     }
+}
+
+pub(crate) fn ensure_not_empty(rows: usize, columns: usize) -> Result<()> {
+    if rows == 0 || columns == 0 {
+        let reason = format!("it is empty, with {rows} rows and {columns} columns");
+        return Err(Error::argument("table", reason));
+    }
+    Ok(())
 }
 
 /// `0..len` in consecutive ranges of `size`; the last may be shorter.

@@ -108,6 +108,20 @@ pub(crate) fn prefetch<T>(_value: &T) {
     }
 }
 
+/// Starts to load `cells`, or enough of them for the processor to carry on by itself.
+#[inline(always)]
+pub(crate) fn prefetch_all<T>(cells: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(cells).min(1024) + cells.as_ptr().addr() % 64).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        let address = cells.as_ptr().cast::<i8>().wrapping_add(offset);
+        // SAFETY: every x86-64 processor has the instruction, and it never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = cells;
+}
+
 /// Like [`zeroed`], but starts on a cache line, so that no vector load straddles two.
 pub(crate) struct Aligned<T> {
     buffer: Vec<T>,

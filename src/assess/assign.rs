@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use fearless_simd::dispatch;
-
 use super::groups::Groups;
 use crate::distance::Metric;
 use crate::distance::kernels::{largest_magnitude, unit_scale};
-use crate::distance::missing::{self, explain, first_undefined, has_gaps, sum_of};
+use crate::distance::missing::{self, explain, has_gaps};
 use crate::distance::pairwise::walk_tiles;
 use crate::distance::points::Points;
 use crate::distance::standardize::summarize_columns;
@@ -15,6 +13,7 @@ use crate::distance::tile::{Pairs, TILE_ROWS, Tile};
 use crate::job::Job;
 use crate::linkage::method::{Method, Options, pairs};
 use crate::matrix::blocks;
+use crate::simd::{dispatch, first_undefined, sum_of};
 use crate::{Control, Error, Matrix, Result, memory};
 
 /// Where each new row belongs.
@@ -303,7 +302,8 @@ impl Search<'_> {
         Ok(totals)
     }
 
-    /// Calls `visit(row, group, places, distances)` for each row of the tile and each group it meets.
+    /// Calls `visit(row, group, places, distances)` for each row of the tile and each group it
+    /// meets.
     #[inline(always)]
     fn for_each_part(
         &self,
@@ -311,7 +311,7 @@ impl Search<'_> {
         undefined: &Undefined,
         mut visit: impl FnMut(usize, usize, Range<usize>, &[f64]),
     ) -> Result<()> {
-        dispatch!(tile.level, _ => {
+        dispatch!(tile.level, |_| {
             for row in tile.rows.clone().filter(|&row| !tile.columns_of(row).is_empty()) {
                 let (columns, distances) = (tile.columns_of(row), tile.distances(row));
                 if let Some((offset, value)) = first_undefined(distances) {

@@ -197,7 +197,10 @@ fn sample<'a>(
         *cells = memory::zeroed("a bootstrap sample", table.rows(), columns.len())?;
     }
     for (row, out) in cells[..len].chunks_mut(columns.len()).enumerate() {
-        with_slice!(table.row(row), row => out.iter_mut().zip(&columns).for_each(|(to, &column)| *to = widen(row[column])));
+        with_slice!(table.row(row), |row| out
+            .iter_mut()
+            .zip(&columns)
+            .for_each(|(to, &column)| *to = widen(row[column])));
     }
     let picked =
         |value: &dyn Fn(usize) -> f64| columns.iter().map(|&column| value(column)).collect();

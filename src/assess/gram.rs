@@ -8,11 +8,12 @@ use crate::distance::Metric;
 use crate::distance::kernels::Kernel;
 use crate::distance::kernels::angle::Product;
 use crate::distance::kernels::norm::SAFE_SUMS;
-use crate::distance::missing::{has_gaps, sum_of};
+use crate::distance::missing::has_gaps;
 use crate::distance::points::Points;
 use crate::distance::spread::Spread;
 use crate::distance::tile::Tile;
 use crate::job::Job;
+use crate::simd::sum_of;
 use crate::{Matrix, Result};
 
 /// With fewer columns, the saving is less than the cost of the guard.

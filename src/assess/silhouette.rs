@@ -6,17 +6,16 @@
 
 use std::ops::Range;
 
-use fearless_simd::dispatch;
-
 use super::gram;
 use super::groups::Groups;
 use crate::distance::condensed::pair_count;
-use crate::distance::missing::{self, explain, first_undefined, sum_of};
+use crate::distance::missing::{self, explain};
 use crate::distance::pairwise::walk_tiles;
 use crate::distance::tile::{Pairs, TILE_COLUMNS, TILE_ROWS, Tile};
 use crate::distance::{Condensed, Metric};
 use crate::job::Job;
 use crate::matrix::blocks;
+use crate::simd::{dispatch, first_undefined, sum_of};
 use crate::{Control, Error, Matrix, Result};
 
 /// The distances among so few rows are quicker stored than taken block by block.
@@ -77,7 +76,7 @@ pub fn silhouette(
         let first = quick.unwrap_or(&points);
         walk_tiles((first, rows), (first, columns), Pairs::All, job, scratch, |tile| {
             let (rows, columns) = (tile.rows.clone(), tile.columns.clone());
-            let doubtful = quick.is_some() && dispatch!(job.level, _ => has_undefined(tile));
+            let doubtful = quick.is_some() && dispatch!(job.level, |_| has_undefined(tile));
             let redone = doubtful.then(|| {
                 Tile::compute(
                     (&points, rows.clone()),
@@ -146,7 +145,8 @@ fn has_undefined(tile: &Tile) -> bool {
 
 /// Gets a row, a first column, and the distances from there on. Both count in sorted order.
 type Visit<'a> = dyn FnMut(usize, usize, &[f64]) -> Result<()> + 'a;
-/// Visits a block's distances so that each row meets its columns, and each column its rows, in order.
+/// Visits a block's distances so that each row meets its columns, and each column its rows, in
+/// order.
 type Source<'a> =
     dyn Fn(Range<usize>, Range<usize>, &mut Scratch, &mut Visit) -> Result<()> + Sync + 'a;
 type Scratch = [Vec<f64>; 2];
@@ -221,7 +221,7 @@ fn sweep(groups: &Groups, source: &Source, undefined: &Undefined, job: Job) -> R
     let meet = |scratch: &mut Scratch, (mut low, high): (Option<&mut Block>, &mut Block)| {
         let rows = low.as_ref().map_or(&high.places, |low| &low.places).clone();
         source(rows, high.places.clone(), scratch, &mut |row, left, distances| {
-            dispatch!(job.level, _ => {
+            dispatch!(job.level, |_| {
                 if first_undefined(distances).is_some() {
                     let mut others = (left..).zip(distances).filter(|&(column, _)| column != row);
                     if let Some((column, &value)) = others.find(|(_, value)| !value.is_finite()) {

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use crate::job::Job;
+use crate::matrix::{blocks, with_slice};
+use crate::simd::first_invalid;
 use crate::{Error, Real, Result, Values};
 
 /// A borrowed vector of all pairwise distances, in the order (0,1), (0,2), ..., (1,2), ...
@@ -55,6 +58,31 @@ impl<'a> Condensed<'a> {
     #[inline(always)]
     pub(crate) fn after(self, row: usize) -> Values<'a> {
         self.values.slice(row_span(self.rows, row..row + 1))
+    }
+
+    /// Names the first pair whose distance is not `valid`, with `reason`.
+    pub(crate) fn ensure(
+        self,
+        valid: impl Fn(f64) -> bool + Sync,
+        reason: &'static str,
+        job: Job,
+    ) -> Result<()> {
+        job.sized(self.values.len()).for_each(blocks(self.rows, 16), |rows| {
+            for first in rows {
+                let later = self.after(first);
+                if let Some((offset, value)) =
+                    with_slice!(later, |later| first_invalid(later, &valid))
+                {
+                    return Err(Error::InvalidDistance {
+                        first,
+                        second: first + 1 + offset,
+                        value,
+                        reason,
+                    });
+                }
+            }
+            Ok(())
+        })
     }
 }
 

@@ -7,6 +7,13 @@ use crate::job::Job;
 use crate::matrix::blocks;
 use crate::{Error, Matrix, Result};
 
+pub(crate) const ALL_ZEROS: &str = "is all zeros, so it has no direction and its cosine distances \
+                                    are undefined; drop it or use another metric";
+pub(crate) const CONSTANT: &str =
+    "is constant, so its correlations are undefined; drop it or use another metric";
+pub(super) const NO_VARIANCE: &str =
+    "is constant: seuclidean needs a positive variance to divide by; drop it";
+
 impl Points {
     /// Names the first row, of a finite table, from which no distance can be taken.
     pub fn ensure_rows_defined(&self, metric: &Metric) -> Result<()> {
@@ -47,19 +54,20 @@ pub(crate) fn ensure_all_defined(table: Matrix, metric: &Metric, job: Job) -> Re
 /// What it means under `metric`, if anything, that a finite row's norm is not finite.
 fn undefined_row(metric: &Metric) -> Option<&'static str> {
     match metric.split_weights().0 {
-        Metric::Cosine => Some(
-            "is all zeros, so it has no direction and its cosine distances are undefined; \
-             drop it or use another metric",
-        ),
-        Metric::Correlation | Metric::Spearman | Metric::Kendall => {
-            Some("is constant, so its correlations are undefined; drop it or use another metric")
-        }
+        Metric::Cosine => Some(ALL_ZEROS),
+        Metric::Correlation | Metric::Spearman | Metric::Kendall => Some(CONSTANT),
         Metric::JensenShannon => Some(
             "is all zeros or has a negative value, so it is not a distribution; \
              drop it or use another metric",
         ),
         _ => None,
     }
+}
+
+/// Dice's check of the cells that are not missing.
+pub(super) fn ensure_zeros_and_ones(table: Matrix, job: Job) -> Result<()> {
+    let reason = "dice distance is for 0 and 1 only; convert the table, as with `table != 0`";
+    table.ensure_cells(|cell| (cell == 0.0) | (cell == 1.0) | cell.is_nan(), reason, job)
 }
 
 /// The checks that need no prepared rows.
@@ -69,8 +77,7 @@ pub(crate) fn ensure_defined(table: Matrix, metric: &Metric, job: Job) -> Result
     table.ensure_finite(job)?;
     let metric = metric.split_weights().0;
     if *metric == Metric::Dice {
-        let reason = "dice distance is for 0 and 1 only; compare the table with a threshold first";
-        table.ensure_cells(|cell| cell == 0.0 || cell == 1.0, reason, job)?;
+        ensure_zeros_and_ones(table, job)?;
     }
     match metric {
         Metric::Dice | Metric::SokalSneath | Metric::BrayCurtis => {
@@ -88,9 +95,9 @@ pub(crate) fn ensure_defined(table: Matrix, metric: &Metric, job: Job) -> Result
                 Some(variances) => variances[column] <= 0.0 || variances[column].is_nan(),
                 None => (1..table.rows()).all(|row| table.get(row, column) == table.get(0, column)),
             };
-            let reason = "is constant: seuclidean needs a positive variance to divide by; drop it";
             let column = (0..table.columns()).find(is_flat);
-            column.map_or(Ok(()), |column| Err(Error::InvalidColumn { column, reason }))
+            column
+                .map_or(Ok(()), |column| Err(Error::InvalidColumn { column, reason: NO_VARIANCE }))
         }
         _ => Ok(()),
     }

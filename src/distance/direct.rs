@@ -1,13 +1,13 @@
 //! The commonest metrics straight from the tables, for jobs with too few pairs to repay packing.
 //!
-//! Each lane still sums one pair in the tiles' order, so the bits are theirs. Whatever is out of the
-//! ordinary is left to them.
+//! Each lane still sums one pair in the tiles' order, so the bits are theirs. Whatever is out of
+//! the ordinary is left to them.
 
 use std::borrow::Cow;
 use std::mem::discriminant;
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level, prelude::*};
 
 use super::Metric;
 use super::kernels::angle::mean;
@@ -23,6 +23,7 @@ use super::spread::{Spread, count_rows};
 use super::tile::{Lanes, Pairs, Term};
 use crate::job::Job;
 use crate::matrix::{blocks, widen};
+use crate::simd::dispatch;
 use crate::{Matrix, Real, Result, Values};
 
 /// Distances computed before they are stored.
@@ -73,7 +74,8 @@ impl<'a> Direct<'a> {
         job: Job,
     ) -> Result<Option<Self>> {
         use Metric::*;
-        // What a pair and column costs here beyond the tiles, and what packing a cell and a row does.
+        // What a pair and column costs here beyond the tiles, and what packing a cell and a row
+        // does.
         let (metric, per_term, per_cell, per_row) = match metric {
             Minkowski { p: 2.0 } => (&Euclidean, 1, 5, 10),
             Euclidean | SqEuclidean | Cityblock | Chebyshev => (metric, 1, 5, 10),
@@ -144,7 +146,7 @@ impl<'a> Direct<'a> {
                 };
                 // Filling lanes that no pair needs takes longer than the sum itself.
                 let level = if count <= 2 { Level::baseline() } else { job.level };
-                if !dispatch!(level, simd => run.measure(simd, &self.metric, &mut distances)) {
+                if !dispatch!(level, |simd| run.measure(simd, &self.metric, &mut distances)) {
                     run.repair(&self.metric, &mut distances[..count], job)?;
                 }
                 // SAFETY: each pair is in one task.
@@ -181,7 +183,7 @@ fn with_variances<'a>(
         return Ok(Some(metric));
     };
     let ordinary = |all, variance| all & ORDINARY_VARIANCES.contains(variance);
-    Ok(dispatch!(job.level, _ => variances.iter().fold(true, ordinary)).then_some(metric))
+    Ok(dispatch!(job.level, |_| variances.iter().fold(true, ordinary)).then_some(metric))
 }
 
 /// `value` where `size` lies in `range`, and else NaN.
@@ -375,7 +377,7 @@ impl<T: Real> Run<'_, T> {
     fn repair(self, metric: &Metric, distances: &mut [f64], job: Job) -> Result<()> {
         let mut is_left = false;
         for (index, distance) in distances.iter_mut().enumerate().filter(|(_, d)| d.is_nan()) {
-            match dispatch!(job.level, _ => obvious(metric, self.row, self.other(index))) {
+            match dispatch!(job.level, |_| obvious(metric, self.row, self.other(index))) {
                 Some(found) => *distance = found,
                 None => is_left = true,
             }

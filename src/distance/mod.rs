@@ -4,7 +4,8 @@
 //! therefore summed in SciPy's order whatever the vector width, and gives SciPy's bits.
 //!
 //! A [`Metric`] is fitted to the tables as a *kernel*, which prepares each row once and then fills
-//! *tiles* of distances. Everything that needs distances consumes tiles.
+//! *tiles* of distances. Jobs of very few pairs, the searches of linkage, and k-means have sums
+//! of their own; all else consumes tiles.
 
 pub(crate) mod condensed;
 pub(crate) mod defined;
@@ -22,8 +23,8 @@ pub(crate) mod tile;
 
 pub use condensed::Condensed;
 pub use metric::Metric;
-pub use missing::*;
+pub use missing::pairwise_complete;
 pub use pairwise::{cdist, cdist_into, pdist, pdist_into};
 pub use spread::{Whitened, whiten};
 pub use square::{Cell, Symmetry, to_condensed, to_square};
-pub use standardize::*;
+pub use standardize::{Scale, Scaling, Standardization};

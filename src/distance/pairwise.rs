@@ -14,8 +14,8 @@ use crate::{Control, Error, Matrix, Real, Result, memory};
 
 /// The distances between all rows of `table`, in [condensed](super::Condensed) order.
 ///
-/// Takes O(n² d) time, and memory for the result and one copy of the table. Arithmetic is in `f64`
-/// whichever type `T` stores the result. An undefined distance is NaN.
+/// Takes O(n² d) time, and memory for the result and, under most metrics, one copy of the table.
+/// Arithmetic is in `f64` whichever type `T` stores the result. An undefined distance is NaN.
 ///
 /// # Errors
 /// If the metric's arguments do not fit the table, memory is short, or the job is cancelled.

@@ -72,15 +72,12 @@ impl<'a> Places<'a> {
     /// # Safety
     /// As for [`store`](Self::store).
     pub unsafe fn store_down(&self, row: usize, column: usize, distances: &[f64]) {
-        let spans = (row..).map(|row| row * self.columns + column).map(|at| at..at + 1);
-        for (span, &distance) in spans.zip(distances) {
+        for (at, &distance) in (row..).map(|row| row * self.columns + column).zip(distances) {
             // SAFETY: each pair has a cell of its own, and the caller has these pairs to itself.
             unsafe {
                 match &self.cells {
-                    Cells::F32(cells) => {
-                        cells.slice_mut(span)[0] = MaybeUninit::new(distance as f32)
-                    }
-                    Cells::F64(cells) => cells.slice_mut(span)[0] = MaybeUninit::new(distance),
+                    Cells::F32(cells) => _ = cells.get_mut(at).write(distance as f32),
+                    Cells::F64(cells) => _ = cells.get_mut(at).write(distance),
                 }
             }
         }

@@ -5,12 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{dispatch, f64x8, i64x8, prelude::*};
+use fearless_simd::{Level, f64x8, i64x8, prelude::*};
 
 use super::Metric;
 use super::kernels::{self, Kernel};
+use super::tile::{Pairs, Tile};
 use crate::job::Job;
 use crate::matrix::{widen, with_slice};
+use crate::simd::dispatch;
 use crate::{Matrix, Real, Result, memory};
 
 /// Points per panel: one cache line holds one feature of a whole panel.
@@ -73,7 +75,7 @@ impl Points {
         let (columns, features) = (table.columns(), kernel.features());
         let pack_cells: &Packing = &|points, _, lines| {
             let starts = lanes_of(points).map(|point| row_of(point) * columns);
-            with_slice!(table.values(), cells => dispatch!(job.level, simd => {
+            with_slice!(table.values(), |cells| dispatch!(job.level, |simd| {
                 transpose::<_, _, true>(simd, cells, starts, lines)
             }))
         };
@@ -81,12 +83,12 @@ impl Points {
             buffer.resize(buffer.len().max(columns + points.len() * lines.len()), 0.0);
             let ((cells, prepared), mut norms) = (buffer.split_at_mut(columns), [0.0; PANEL]);
             for (lane, point) in points.clone().enumerate() {
-                dispatch!(job.level, _ => table.row(row_of(point)).copy_to(cells));
+                dispatch!(job.level, |_| table.row(row_of(point)).copy_to(cells));
                 let prepared = &mut prepared[lane * features..][..features];
                 norms[lane] = kernel.prepare(cells, prepared, job.level);
             }
             let starts = lanes_of(0..points.len()).map(|lane| lane * features);
-            dispatch!(job.level, simd => transpose::<_, _, false>(simd, prepared, starts, lines));
+            dispatch!(job.level, |simd| transpose::<_, _, false>(simd, prepared, starts, lines));
             norms
         };
         let pack = if kernel.copies_rows() && columns > 0 { pack_cells } else { pack_features };
@@ -147,6 +149,12 @@ impl Points {
 
     pub fn len(&self) -> usize {
         self.norms.len()
+    }
+
+    /// One pair's distance, which costs as much as a few dozen in bulk.
+    pub fn distance(&self, a: usize, b: usize, level: Level, scratch: &mut Vec<f64>) -> f64 {
+        Tile::compute((self, a..a + 1), (self, b..b + 1), Pairs::All, level, scratch).distances(a)
+            [0]
     }
 
     /// One line of [`PANEL`] values for each feature of the panel that holds `point`.

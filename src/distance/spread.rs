@@ -1,12 +1,13 @@
 //! The means and variances of the columns of complete tables, rounded as NumPy rounds them
 //! unless that is visibly wrong.
 
-use fearless_simd::{dispatch, f64x8, prelude::*};
+use fearless_simd::{f64x8, prelude::*};
 
 use super::kernels::unit_scale;
 use super::places::filled_in_parts;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
+use crate::simd::dispatch;
 use crate::{Control, Matrix, Real, Result, memory};
 
 const LANES: usize = 8;
@@ -37,7 +38,7 @@ impl Spread {
         let step = width * (4096 / (rows + 8) / width * LANES + 1);
         let mut kept = memory::collect(std::iter::repeat_n(T::default(), columns))?;
         job.for_each(blocks(columns, step).zip(kept.chunks_mut(step)), |(span, kept)| {
-            dispatch!(job.level, simd => {
+            dispatch!(job.level, |simd| {
                 for (left, kept) in span.step_by(width).zip(kept.chunks_mut(width)) {
                     measure(simd, tables, left, kept, keep, job)?;
                 }
@@ -155,17 +156,25 @@ fn fold<S: Simd>(
         // Few enough rows at a time that a wide band is still read as so many streams.
         for rows in blocks(table.rows(), (256 / states.len()).max(8)) {
             job.check()?;
-            with_slice!(table.values(), cells => for (vector, kept) in states.iter_mut().enumerate() {
-                let mut state = *kept;
-                for row in rows.clone() {
-                    let rest = &cells[row * table.columns() + left + vector * LANES..];
-                    visit(&mut state, match rest.first_chunk::<LANES>() {
-                        Some(cells) => f64x8::from_fn(simd, |lane| widen(cells[lane])),
-                        None => f64x8::from_fn(simd, |lane| widen(rest[lane.min(rest.len() - 1)])),
-                    });
+            with_slice!(
+                table.values(),
+                |cells| for (vector, kept) in states.iter_mut().enumerate() {
+                    let mut state = *kept;
+                    for row in rows.clone() {
+                        let rest = &cells[row * table.columns() + left + vector * LANES..];
+                        visit(
+                            &mut state,
+                            match rest.first_chunk::<LANES>() {
+                                Some(cells) => f64x8::from_fn(simd, |lane| widen(cells[lane])),
+                                None => f64x8::from_fn(simd, |lane| {
+                                    widen(rest[lane.min(rest.len() - 1)])
+                                }),
+                            },
+                        );
+                    }
+                    *kept = state;
                 }
-                *kept = state;
-            });
+            );
         }
     }
     Ok(())
@@ -206,7 +215,7 @@ pub fn whiten<T: Real>(table: Matrix, control: Option<&Control>) -> Result<White
     let (step, job) =
         ((1_usize << 15).next_multiple_of(divisors.len()), job.sized(2 * rows * columns));
     let cells = filled_in_parts("the whitened table", rows * columns, step, job, |span, out| {
-        with_slice!(table.values().slice(span), given => dispatch!(job.level, _ => {
+        with_slice!(table.values().slice(span), |given| dispatch!(job.level, |_| {
             for (out, given) in out.chunks_mut(divisors.len()).zip(given.chunks(divisors.len())) {
                 for ((out, &cell), divisor) in out.iter_mut().zip(given).zip(&divisors) {
                     *out = T::from_f64(widen(cell) / divisor);

@@ -161,7 +161,8 @@ pub(crate) struct Moments {
     pub squares: f64,
 }
 
-/// Summarises every column. `groups` is each row's label and their number; without it, there is one.
+/// Summarises every column. `groups` is each row's label and their number; without it, there is
+/// one.
 pub(crate) fn summarize_columns(
     table: Matrix,
     groups: Option<(&[usize], usize)>,

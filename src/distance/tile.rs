@@ -3,10 +3,11 @@
 use std::hint::black_box;
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level, prelude::*};
 
 use super::places::Places;
 use super::points::{PANEL, Points};
+use crate::simd::dispatch;
 
 /// The most rows and columns in one tile. Its sums then stay in the second-level cache.
 pub(crate) const TILE_ROWS: usize = 32;
@@ -107,7 +108,7 @@ impl<'a> Tile<'a> {
         let mut tile = Self { first, second, rows, columns, level, pairs, planes, places };
         tile.fill();
         let Some(places) = tile.places else { return };
-        dispatch!(level, _ => for row in tile.rows.clone() {
+        dispatch!(level, |_| for row in tile.rows.clone() {
             // SAFETY: the caller has these pairs to itself.
             unsafe { places.store(row, tile.columns_of(row).start, tile.distances(row)) };
         });
@@ -223,7 +224,7 @@ impl<'a> Tile<'a> {
         for start in (columns.start..columns.end.max(columns.start + 1)).step_by(DEPTH / P) {
             let depth = start..columns.end.min(start + DEPTH / P);
             let fresh = start == columns.start;
-            dispatch!(self.level, simd => self.accumulate_with(simd, term, depth, plane, fresh));
+            dispatch!(self.level, |simd| self.accumulate_with(simd, term, depth, plane, fresh));
         }
     }
 
@@ -326,7 +327,7 @@ impl<'a> Tile<'a> {
     /// The loop vectorises if `distance` captures by value.
     pub fn finish<const N: usize>(&mut self, distance: impl Fn([f64; N], f64, f64) -> f64 + Copy) {
         let plane_len = self.plane_len();
-        dispatch!(self.level, _ => for row in self.rows.clone() {
+        dispatch!(self.level, |_| for row in self.rows.clone() {
             let (span, u, distance) = (self.span(row), self.first.norms[row], distance);
             let (norms, len) = (&self.norms_of(row)[..span.len()], span.len());
             let (values, later) = self.planes[span.start..].split_at_mut(len);
@@ -336,7 +337,9 @@ impl<'a> Tile<'a> {
             });
             for column in 0..len {
                 let mut sums = [values[column]; N];
-                for_each_sum!(1, 1, N - 1, |_i, _j, plane| { sums[plane + 1] = planes[plane + 1][column] });
+                for_each_sum!(1, 1, N - 1, |_i, _j, plane| {
+                    sums[plane + 1] = planes[plane + 1][column]
+                });
                 values[column] = distance(sums, u, norms[column]);
             }
         });
@@ -353,7 +356,7 @@ impl<'a> Tile<'a> {
             return self.finish(distance);
         };
         let plane_len = self.plane_len();
-        dispatch!(self.level, _ => for row in self.rows.clone() {
+        dispatch!(self.level, |_| for row in self.rows.clone() {
             let (span, u, distance) = (self.span(row), self.first.norms[row], distance);
             let (norms, len) = (&self.norms_of(row)[..span.len()], span.len());
             let mut planes = [norms; N];
@@ -387,7 +390,7 @@ impl<'a> Tile<'a> {
             let (span, columns, u) = (self.span(row), self.columns_of(row), self.first.norms[row]);
             let (values, norms) = (&mut self.planes[span], &self.second.norms[columns.clone()]);
             let pairs = values.iter().zip(norms);
-            if dispatch!(self.level, _ => pairs.fold(false, |any, (&d, &v)| any | suspect(d, u, v)))
+            if dispatch!(self.level, |_| pairs.fold(false, |any, (&d, &v)| any | suspect(d, u, v)))
             {
                 for ((value, &v), column) in values.iter_mut().zip(norms).zip(columns) {
                     if suspect(*value, u, v) {

@@ -27,4 +27,13 @@ impl<'a, T> Scatter<'a, T> {
         // SAFETY: the range is in bounds, and the caller has it to itself.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
     }
+
+    /// # Safety
+    /// As for [`slice_mut`](Self::slice_mut).
+    #[inline(always)]
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn get_mut(&self, index: usize) -> &mut T {
+        // SAFETY: the caller's promise.
+        unsafe { &mut self.slice_mut(index..index + 1)[0] }
+    }
 }

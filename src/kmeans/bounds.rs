@@ -9,17 +9,17 @@ use fearless_simd::{f32x16, i32x16, mask32x16, prelude::*, u32x16};
 
 use super::bits::{bits, word};
 use super::codebook::{Codebook, GROW, SHRINK, look_up, round_up};
-use super::rows::{Rows, prefetch};
+use super::rows::Rows;
 use crate::Result;
 use crate::job::Job;
-use crate::search::screen::{Codes, PANEL, tile};
-use crate::search::set_bits;
+use crate::memory::prefetch_all;
+use crate::search::screen::{Codes, PANEL, QUERIES, tile};
+use crate::simd::set_bits;
 
 /// The rows that are taken through all stages together. Their codes stay in cache meanwhile.
 pub(super) const CHUNK: usize = 256;
 const LANES: usize = 16;
 pub(super) const VECTORS: usize = CHUNK / LANES;
-const QUERIES: usize = 4;
 /// A key is a squared distance between codes, with these bits replaced by the lane in the panel.
 const LANE_BITS: i32 = PANEL as i32 - 1;
 
@@ -96,7 +96,8 @@ impl<'a> Chunk<'a> {
         if open == [0; VECTORS] {
             return Ok(());
         }
-        // A row's own group goes first, since it tightens the upper bound that the others must pass.
+        // A row's own group goes first, since it tightens the upper bound that the others must
+        // pass.
         self.screen(simd, scratch, job)?;
         if self.codebook.groups() > 1 {
             self.want_other_groups(simd, &open, bounds, scratch);
@@ -135,7 +136,7 @@ impl<'a> Chunk<'a> {
             let (vector, lane) = (usize::from(row) / LANES, usize::from(row) % LANES);
             let group = bounds.slots[vector][lane] as usize >> codebook.group_shift;
             scratch.wanted[group][vector] |= 1 << lane;
-            prefetch(self.code(usize::from(row)));
+            prefetch_all(self.code(usize::from(row)));
         }
         scratch.best = [[i32::MAX; LANES]; VECTORS];
         scratch.runner_up = scratch.best;

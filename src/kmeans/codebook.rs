@@ -1,6 +1,6 @@
 //! The centres as the screen needs them: in panels, with near neighbours sharing a group.
 
-use fearless_simd::{dispatch, f32x16, i32x16, prelude::*};
+use fearless_simd::{f32x16, i32x16, prelude::*};
 
 use super::bits::bits;
 use super::exact;
@@ -8,7 +8,7 @@ use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
 use crate::search::screen::{Codes, EMPTY, PANEL, Panels, Quantiser, set_lane, tile};
-use crate::search::set_bits;
+use crate::simd::{dispatch, set_bits};
 
 /// Rounding a bound to `f32`, or one operation on it, cannot undo these factors.
 pub(super) const GROW: f32 = 1.0 + 4.0 * f32::EPSILON;
@@ -111,7 +111,7 @@ impl Codebook {
             panels,
             |((panel, members), ((above, drift), codes))| {
                 let mut below = 0.0_f32;
-                dispatch!(job.level, simd => for (lane, &centre) in members.iter().enumerate() {
+                dispatch!(job.level, |simd| for (lane, &centre) in members.iter().enumerate() {
                     let cells = centre as usize * columns..(centre as usize + 1) * columns;
                     let (old, new) = (&points[cells.clone()], &centres[cells]);
                     drift[lane] = 0.0;
@@ -233,7 +233,7 @@ fn neighbourly_order(quantiser: &Quantiser, centres: &[f64], job: Job) -> Result
         return Ok((0..k as u32).collect());
     }
     let codes = Codes::of_table(quantiser, crate::Matrix::new(centres, k, columns)?, job)?;
-    let panels = Panels::of_codes(&codes, k, job)?;
+    let panels = Panels::of_codes(quantiser, &codes, k)?;
     // Infinite for the centres that are placed.
     let mut remoteness = vec![0.0_f32; k];
     let mut order = vec![0];
@@ -242,12 +242,15 @@ fn neighbourly_order(quantiser: &Quantiser, centres: &[f64], job: Job) -> Result
         let last = order[order.len() - 1] as usize;
         remoteness[last] = f32::INFINITY;
         let starts_panel = order.len() % PANEL == 1;
-        dispatch!(job.level, simd => for (panel, sums) in remoteness.chunks_mut(PANEL).enumerate() {
-            let [squares] = tile(simd, [codes.code(last)], panels.panel(panel));
-            for (sum, square) in sums.iter_mut().zip(squares.to_array()) {
-                *sum = square as f32 + if starts_panel && sum.is_finite() { 0.0 } else { *sum };
+        dispatch!(
+            job.level,
+            |simd| for (panel, sums) in remoteness.chunks_mut(PANEL).enumerate() {
+                let [squares] = tile(simd, [codes.code(last)], panels.panel(panel));
+                for (sum, square) in sums.iter_mut().zip(squares.to_array()) {
+                    *sum = square as f32 + if starts_panel && sum.is_finite() { 0.0 } else { *sum };
+                }
             }
-        });
+        );
         let next = (0..k as u32).min_by_key(|&centre| remoteness[centre as usize].to_bits());
         order.extend(next);
     }

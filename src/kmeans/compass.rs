@@ -3,7 +3,7 @@
 //! The guess looks at a few columns only. A centre that is far from the guessed one is then far
 //! from the row too, by the triangle inequality. A bad guess only costs time.
 
-use fearless_simd::{dispatch, f32x16, i16x32, i32x16, prelude::*};
+use fearless_simd::{f32x16, i16x32, i32x16, prelude::*};
 
 use super::bounds::{Bounds, Chunk};
 use super::codebook::Codebook;
@@ -12,9 +12,9 @@ use super::rows::Rows;
 use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
-use crate::search::screen::{PANEL, tile};
+use crate::search::screen::{PANEL, QUERIES, tile};
+use crate::simd::dispatch;
 
-const QUERIES: usize = 4;
 const MOST_WORDS: usize = 16;
 
 pub(super) struct Compass {
@@ -37,7 +37,7 @@ impl Compass {
         let far = job.sized(SAMPLE * centres.len()).map(0..SAMPLE, |index| {
             let (mut buffer, mut squares) = (rows.buffer(), Vec::with_capacity(k));
             let point = rows.stored((2 * index + 1) * rows.len / (2 * SAMPLE), &mut buffer);
-            dispatch!(job.level, simd => for centre in centres.chunks_exact(rows.columns) {
+            dispatch!(job.level, |simd| for centre in centres.chunks_exact(rows.columns) {
                 squares.push(exact::squared(simd, point, centre));
             });
             let least = squares.iter().copied().fold(f64::INFINITY, f64::min);
@@ -75,13 +75,14 @@ impl Compass {
         job.for_each(apart.chunks_mut(QUERIES * groups).enumerate(), |(index, apart)| {
             let codes = std::array::from_fn(|query| code(QUERIES * index + query));
             apart.fill(f32::MAX);
-            dispatch!(job.level, simd => for group in 0..groups {
+            dispatch!(job.level, |simd| for group in 0..groups {
                 for panel in codebook.panels_of(group) {
                     let slots = i32x16::from_fn(simd, |lane| (panel * PANEL + lane) as i32);
                     let squares = tile::<_, QUERIES>(simd, codes, codebook.panels.panel(panel));
                     for (query, squares) in squares.into_iter().enumerate() {
                         let is_own = slots.simd_eq((QUERIES * index + query) as i32);
-                        let least = is_own.select(i32x16::splat(simd, i32::MAX), squares).reduce_min();
+                        let least =
+                            is_own.select(i32x16::splat(simd, i32::MAX), squares).reduce_min();
                         let apart = &mut apart[query * groups + group];
                         *apart = apart.min((least as f32).sqrt() - 2.0 * codebook.below);
                     }

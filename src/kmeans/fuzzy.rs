@@ -1,11 +1,13 @@
 //! Fuzzy c-means (Bezdek, 1981): every row belongs to every cluster, by degrees.
 
-use fearless_simd::{dispatch, f64x8, prelude::*};
+use fearless_simd::{f64x8, prelude::*};
 
-use super::rows::{Rows, normalise};
+use super::direction::normalise;
+use super::rows::Rows;
 use super::{Observations, Options, ensure_enough_rows, kmeans};
 use crate::job::Job;
 use crate::memory::zeroed;
+use crate::simd::dispatch;
 use crate::{Control, Error, Matrix, Result};
 
 /// The settings of [`fuzzy_cmeans`].
@@ -155,22 +157,29 @@ impl Sweep {
         }
         let size = rows.len.div_ceil(256).max(256).max(8 * k);
         let tasks = memberships.chunks_mut(size * k).enumerate();
-        let parts = job.sized(rows.work().saturating_mul(k)).map(tasks, |(task, memberships)| {
-            let mut part = Self::new(k, columns)?;
-            let (mut buffer, mut scratch) = (rows.buffer(), vec![[0.0; 8]; 2 * k.div_ceil(8)]);
-            for (row, memberships) in (task * size..).zip(memberships.chunks_mut(k)) {
-                job.check()?;
-                dispatch!(job.level, simd => {
-                    let (squares, pulls) = scratch.split_at_mut(k.div_ceil(8));
-                    let point = rows.stored(row, &mut buffer);
-                    measure(simd, point, &lanes, rows.zoom, squares);
-                    let squares = &squares.as_flattened()[..k];
-                    part.share_out(squares, fuzziness, rows.weight(row), memberships, pulls.as_flattened_mut());
-                    part.pull(simd, point, &lanes, pulls);
-                });
-            }
-            Ok(part)
-        })?;
+        let parts =
+            job.sized(rows.work().saturating_mul(k)).map(tasks, |(task, memberships)| {
+                let mut part = Self::new(k, columns)?;
+                let (mut buffer, mut scratch) = (rows.buffer(), vec![[0.0; 8]; 2 * k.div_ceil(8)]);
+                for (row, memberships) in (task * size..).zip(memberships.chunks_mut(k)) {
+                    job.check()?;
+                    dispatch!(job.level, |simd| {
+                        let (squares, pulls) = scratch.split_at_mut(k.div_ceil(8));
+                        let point = rows.stored(row, &mut buffer);
+                        measure(simd, point, &lanes, rows.zoom, squares);
+                        let squares = &squares.as_flattened()[..k];
+                        part.share_out(
+                            squares,
+                            fuzziness,
+                            rows.weight(row),
+                            memberships,
+                            pulls.as_flattened_mut(),
+                        );
+                        part.pull(simd, point, &lanes, pulls);
+                    });
+                }
+                Ok(part)
+            })?;
         let mut total = Self::new(k, columns)?;
         for part in parts {
             let sums = total.pulls.as_flattened_mut().iter_mut().chain(&mut total.weights);

@@ -3,7 +3,7 @@
 //! It moves one row at a time, whenever that lowers the cost once both means have followed. A full
 //! sweep offers each row every cluster; quick sweeps in between offer only its last alternative.
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::prelude::*;
 
 use super::lloyd::{Run, fill_empty_clusters, lloyd, move_centres};
 use super::prepared::Prepared;
@@ -13,6 +13,7 @@ use super::{Metric, Options, exact};
 use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
+use crate::simd::dispatch;
 
 /// Quick sweeps that have not settled by then give way to the next full one.
 const MOST_QUICK_SWEEPS: usize = 50;
@@ -62,7 +63,7 @@ pub(super) fn hartigan_wong(
         job.advance(1)?;
         move_centres(rows, &sums, &mut centres);
         state.refresh(&sums, &centres);
-        converged = dispatch!(job.level, simd => state.iterate(simd, job))?;
+        converged = dispatch!(job.level, |simd| state.iterate(simd, job))?;
         sums.update(rows, &state.labels, job)?;
     }
     move_centres(rows, &sums, &mut centres);
@@ -79,20 +80,32 @@ impl<'a> State<'a> {
         let (mut labels, mut alternatives) =
             (zeroed("the labels", rows.len, 1)?, zeroed("the labels", rows.len, 1)?);
         let tasks = labels.chunks_mut(size).zip(alternatives.chunks_mut(size)).enumerate();
-        job.sized(rows.work().saturating_mul(k)).for_each(tasks, |(task, (labels, alternatives))| {
-            let mut buffer = rows.buffer();
-            dispatch!(job.level, simd => for (row, (label, alternative)) in (task * size..).zip(labels.iter_mut().zip(alternatives)) {
-                let mut best = [(f64::INFINITY, 0); 2];
-                for centre in 0..k {
-                    let found = (rows.squared(simd, row, (&targets, centre), &mut buffer), centre as u32);
-                    if found.0 < best[1].0 {
-                        best = if found.0 < best[0].0 { [found, best[0]] } else { [best[0], found] };
+        job.sized(rows.work().saturating_mul(k)).for_each(
+            tasks,
+            |(task, (labels, alternatives))| {
+                let mut buffer = rows.buffer();
+                dispatch!(job.level, |simd| for (row, (label, alternative)) in
+                    (task * size..).zip(labels.iter_mut().zip(alternatives))
+                {
+                    let mut best = [(f64::INFINITY, 0); 2];
+                    for centre in 0..k {
+                        let found = (
+                            rows.squared(simd, row, (&targets, centre), &mut buffer),
+                            centre as u32,
+                        );
+                        if found.0 < best[1].0 {
+                            best = if found.0 < best[0].0 {
+                                [found, best[0]]
+                            } else {
+                                [best[0], found]
+                            };
+                        }
                     }
-                }
-                (*label, *alternative) = (best[0].1, best[1].1);
-            });
-            Ok(())
-        })?;
+                    (*label, *alternative) = (best[0].1, best[1].1);
+                });
+                Ok(())
+            },
+        )?;
         let clusters = vec![Cluster { live_until: rows.len, ..Cluster::default() }; k];
         Ok(Self {
             rows,
@@ -124,7 +137,7 @@ impl<'a> State<'a> {
     #[inline(always)]
     fn iterate<S: Simd>(&mut self, simd: S, job: Job) -> Result<bool> {
         let (rows, len, k) = (self.rows, self.rows.len, self.clusters.len());
-        let (mut buffer, mut dense) = (rows.buffer(), vec![0.0; rows.columns]);
+        let mut dense = vec![0.0; rows.columns];
         let mut quick_unmoved = 0;
         for (visit, row) in (0..len).cycle().enumerate().take((1 + MOST_QUICK_SWEEPS) * len) {
             job.check()?;
@@ -138,12 +151,7 @@ impl<'a> State<'a> {
             if self.clusters[from].rows > 1
                 && (is_full || is_recent(from) || is_recent(alternative))
             {
-                let point = if rows.is_sparse() {
-                    rows.copy(row, &mut dense);
-                    &dense
-                } else {
-                    rows.stored(row, &mut buffer)
-                };
+                let point = rows.dense(row, &mut dense);
                 let weight = rows.weight(row);
                 let mut best = (f64::INFINITY, alternative);
                 if alternative != from {

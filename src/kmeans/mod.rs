@@ -6,14 +6,18 @@
 mod bits;
 mod block;
 mod bounds;
+mod brake;
 mod codebook;
 mod compass;
+mod direction;
 mod exact;
 mod fuzzy;
 mod hartigan_wong;
 mod lloyd;
+mod measure;
 mod nearest;
 mod observations;
+mod once;
 mod patches;
 mod plus_plus;
 mod predict;
@@ -165,7 +169,7 @@ pub struct Clustering {
 /// are fewer than `k` distinct rows.
 ///
 /// An iteration takes O(rows · columns · k) time at worst. A dense table is read in place, beside a
-/// 16-bit copy (two during k-means++) and about `24 + k / 4` bytes for each row.
+/// 16-bit copy (up to two with a k-means++ start) and about `24 + k / 4` bytes for each row.
 ///
 /// ```
 /// use clustrs::kmeans::{Options, kmeans};

@@ -3,7 +3,7 @@
 //! A patch is screened as one point whose radius covers all its rows. That leaves one centre for a
 //! patch inside a cluster, and two or three for one on a border.
 
-use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd::{f32x16, prelude::*};
 
 use super::codebook::{Codebook, GROW};
 use super::prepared::{Across, Radii};
@@ -15,6 +15,7 @@ use crate::job::{Job, Scatter};
 use crate::matrix::blocks;
 use crate::memory::{prefetch, zeroed};
 use crate::search::screen::{EMPTY, PANEL, Panel, Quantiser, set_lane, tile};
+use crate::simd::dispatch;
 
 /// With more columns, a patch is too wide to rule out many centres.
 pub(super) const MOST_COLUMNS: usize = 4;
@@ -44,10 +45,14 @@ impl Patches {
         job.for_each(tasks, |(((panels, radii), (middles, middle_radii)), order)| {
             let (columns, code_len) = (rows.columns, quantiser.code_len());
             let (mut points, mut code) = (vec![0.0; order.len() * columns], vec![0; code_len]);
-            dispatch!(job.level, simd => {
+            dispatch!(job.level, |simd| {
                 rows.gather_dense(order, &mut points);
-                let patches = panels.chunks_mut(PANELS_IN_PATCH * code_len).zip(radii.chunks_mut(PANELS_IN_PATCH));
-                for (lane, (patch, points)) in patches.zip(points.chunks(PATCH * columns)).enumerate() {
+                let patches = panels
+                    .chunks_mut(PANELS_IN_PATCH * code_len)
+                    .zip(radii.chunks_mut(PANELS_IN_PATCH));
+                for (lane, (patch, points)) in
+                    patches.zip(points.chunks(PATCH * columns)).enumerate()
+                {
                     let radius = encode_patch(simd, quantiser, points, patch, &mut code);
                     set_lane(middles, lane, &code);
                     (middle_radii[0][0][lane], middle_radii[0][1][lane]) = (radius, radius);
@@ -58,7 +63,8 @@ impl Patches {
         Ok(Self { order, members, middles })
     }
 
-    /// Brings `labels` up to date, with the help of `by_place`, which holds the same in patch order.
+    /// Brings `labels` up to date, with the help of `by_place`, which holds the same in patch
+    /// order.
     pub fn assign(
         &self,
         rows: &Rows,
@@ -76,20 +82,32 @@ impl Patches {
         let labels = Scatter::new(labels);
         job.for_each_with(tasks, new_state, |(sweep, lists, found), (block, old)| {
             let found = &mut found[..block.len()];
-            dispatch!(job.level, simd => {
+            dispatch!(job.level, |simd| {
                 for (region, found) in (block.start / REGION..).zip(found.chunks_mut(REGION)) {
                     sweep.shortlist(simd, self.middles.panel(region), &everything, lists);
-                    for (patch, _) in (region * PANEL..).zip(&*lists).filter(|(_, centres)| centres.len() > 1) {
+                    for (patch, _) in
+                        (region * PANEL..).zip(&*lists).filter(|(_, centres)| centres.len() > 1)
+                    {
                         self.prefetch(patch);
                     }
-                    for ((patch, found), centres) in (region * PANEL..).zip(found.chunks_mut(PATCH)).zip(&mut *lists) {
+                    for ((patch, found), centres) in
+                        (region * PANEL..).zip(found.chunks_mut(PATCH)).zip(&mut *lists)
+                    {
                         if let [only] = centres[..] {
                             found.fill(only);
                             continue;
                         }
                         pad(centres, codebook);
-                        for (panel, found) in (patch * PANELS_IN_PATCH..).zip(found.chunks_mut(PANEL)) {
-                            sweep.screen(simd, panel * PANEL, self.members.panel(panel), centres, found);
+                        for (panel, found) in
+                            (patch * PANELS_IN_PATCH..).zip(found.chunks_mut(PANEL))
+                        {
+                            sweep.screen(
+                                simd,
+                                panel * PANEL,
+                                self.members.panel(panel),
+                                centres,
+                                found,
+                            );
                         }
                     }
                 }
@@ -97,7 +115,7 @@ impl Patches {
                 find_moves(simd, old, found, |place, _, to| {
                     let row = self.order[block.start + place] as usize;
                     // SAFETY: each row has one place, and each place belongs to one task.
-                    unsafe { labels.slice_mut(row..row + 1)[0] = to };
+                    unsafe { *labels.get_mut(row) = to };
                 });
             });
             Ok(())

@@ -7,18 +7,18 @@
 
 use std::ops::Range;
 
-use fearless_simd::{dispatch, f32x16, f64x8, prelude::*};
+use fearless_simd::{f32x16, f64x8, prelude::*};
 
 use super::bits::{bits, word};
 use super::codebook::GROW;
 use super::exact;
+use super::measure::Targets;
 use super::prepared::{Across, Prepared};
-use super::rows::Targets;
 use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
 use crate::search::screen::{Codes, PANEL, tile};
-use crate::search::set_bits;
+use crate::simd::{dispatch, set_bits};
 
 /// The trials in each step of greedy k-means++ for `k` centres: 2 + ⌊ln k⌋, as in scikit-learn.
 pub fn greedy_trials(k: usize) -> usize {
@@ -75,7 +75,7 @@ impl<'a> PlusPlus<'a> {
                 closest.fill(1.0);
                 within_reach.fill(u16::MAX);
                 let mut part = Part { rows, closest, screened, within_reach, potential: 0.0 };
-                dispatch!(job.level, simd => self.add_up(simd, &mut part));
+                dispatch!(job.level, |simd| self.add_up(simd, &mut part));
                 Ok(part)
             })?;
         let job = job.sized(rows.work());
@@ -140,12 +140,12 @@ impl<'a> PlusPlus<'a> {
         let mut contenders: Vec<usize> = (0..tried.len()).collect();
         if let (Some(quantiser), Some(across)) = (&self.prepared.quantiser, &self.prepared.across) {
             let mut codes = Codes::zeroed(quantiser, tried.len())?;
-            dispatch!(job.level, simd => for trial in 0..tried.len() {
+            dispatch!(job.level, |simd| for trial in 0..tried.len() {
                 codes.set(simd, quantiser, trial, targets.point(trial));
             });
             let brackets = job.map(&mut *parts, |part| {
                 let trials = tried.len();
-                Ok(dispatch!(job.level, simd => match trials {
+                Ok(dispatch!(job.level, |simd| match trials {
                     5 | 6 => self.bracket::<_, 6>(simd, part, trials, &codes, across),
                     _ => self.bracket::<_, 4>(simd, part, trials, &codes, across),
                 }))
@@ -240,7 +240,7 @@ impl<'a> PlusPlus<'a> {
                 (closest, (closest * scale * scale) as f32);
         }
         if !squares.is_empty() {
-            dispatch!(job.level, simd => self.add_up(simd, part));
+            dispatch!(job.level, |simd| self.add_up(simd, part));
         }
     }
 
@@ -265,25 +265,26 @@ impl<'a> PlusPlus<'a> {
     fn squares(&self, part: &Part, targets: &Targets, trial: usize, job: Job) -> Vec<(usize, f64)> {
         let (rows, first_row, sets) =
             (&self.prepared.rows, part.rows.start, part.screened.len() / PANEL);
-        dispatch!(job.level, simd => {
-                let words = part.within_reach[trial * sets..][..sets].as_chunks::<4>().0;
-                let count: u32 = words.iter().map(|sets| word(sets).count_ones()).sum();
-                let mut squares = Vec::with_capacity(count as usize);
-                for (at, sets) in words.iter().enumerate() {
-                    set_bits(word(sets)).for_each(|bit| squares.push((64 * at + bit, 0.0)));
-                }
-                squares.truncate(squares.partition_point(|pair| pair.0 < part.rows.len()));
-                // Short rows are quick enough for the processor to look ahead by itself.
-        let batch = if rows.columns < 8 { usize::MAX } else { rows.prefetch_distance() };
-        let mut rest = &mut squares[..];
-                while !rest.is_empty() {
-                    let (now, later) = rest.split_at_mut(batch.min(rest.len()));
-                    later.iter().take(batch).for_each(|pair| rows.prefetch(first_row + pair.0));
-            let pairs = now.iter_mut().map(|(index, square)| (square, first_row + *index, trial));
-                    rows.for_each_squared(simd, pairs, targets, |square, found| *square = found);
-                    rest = later;
-                }
-                squares
-            })
+        dispatch!(job.level, |simd| {
+            let words = part.within_reach[trial * sets..][..sets].as_chunks::<4>().0;
+            let count: u32 = words.iter().map(|sets| word(sets).count_ones()).sum();
+            let mut squares = Vec::with_capacity(count as usize);
+            for (at, sets) in words.iter().enumerate() {
+                set_bits(word(sets)).for_each(|bit| squares.push((64 * at + bit, 0.0)));
+            }
+            squares.truncate(squares.partition_point(|pair| pair.0 < part.rows.len()));
+            // Short rows are quick enough for the processor to look ahead by itself.
+            let batch = if rows.columns < 8 { usize::MAX } else { rows.prefetch_distance() };
+            let mut rest = &mut squares[..];
+            while !rest.is_empty() {
+                let (now, later) = rest.split_at_mut(batch.min(rest.len()));
+                later.iter().take(batch).for_each(|pair| rows.prefetch(first_row + pair.0));
+                let pairs =
+                    now.iter_mut().map(|(index, square)| (square, first_row + *index, trial));
+                rows.for_each_squared(simd, pairs, targets, |square, found| *square = found);
+                rest = later;
+            }
+            squares
+        })
     }
 }

@@ -1,14 +1,13 @@
 //! Measures rows against centres that are given.
 
-use fearless_simd::dispatch;
-
 use super::Observations;
-use super::nearest::assign_once;
+use super::once::assign_once;
 use super::prepared::Prepared;
 use super::rows::Rows;
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::memory::zeroed;
+use crate::simd::dispatch;
 use crate::{Control, Matrix, Result};
 
 /// Each row's nearest centre, and how far away it is.
@@ -99,7 +98,7 @@ pub fn transform<'a>(
     let tasks = blocks(rows.len, size).zip(distances.chunks_mut(size * k));
     job.sized(rows.work().saturating_mul(k)).for_each(tasks, |(block, distances)| {
         let mut buffer = rows.buffer();
-        dispatch!(job.level, simd => for (row, distances) in block.zip(distances.chunks_mut(k)) {
+        dispatch!(job.level, |simd| for (row, distances) in block.zip(distances.chunks_mut(k)) {
             for (centre, distance) in distances.iter_mut().enumerate() {
                 *distance = rows.distance(simd, row, (&targets, centre), &mut buffer);
             }

@@ -1,6 +1,6 @@
 //! The rows with their 16-bit codes, made once for any number of runs.
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::prelude::*;
 
 use super::Observations;
 use super::observations::Table;
@@ -11,6 +11,7 @@ use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
 use crate::search::screen::{Codes, PANEL, Panel, Panels, Points, Quantiser};
+use crate::simd::dispatch;
 
 /// How the codes lie in memory, which decides how a pass finds the nearest centres.
 #[derive(Clone, Copy, PartialEq)]
@@ -135,7 +136,9 @@ impl Across {
         job.sized(rows.work()).for_each(tasks, |(block, (panels, radii))| {
             let mut encoder = Encoder::new(quantiser, rows);
             let panels = panels.chunks_mut(quantiser.code_len()).zip(radii);
-            dispatch!(job.level, simd => for (first_row, (panel, radii)) in block.step_by(PANEL).zip(panels) {
+            dispatch!(job.level, |simd| for (first_row, (panel, radii)) in
+                block.step_by(PANEL).zip(panels)
+            {
                 *radii = encoder.encode(simd, first_row, panel);
             });
             Ok(())

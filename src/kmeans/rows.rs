@@ -4,31 +4,25 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use fearless_simd::{dispatch, prelude::*};
-
+use super::direction::{no_direction, normalise, normaliser_of};
 use super::exact;
 use super::observations::{Metric, Observations, Table};
-use super::sparse::Outline;
-use crate::distance::missing::first_undefined;
 use crate::job::Job;
-use crate::matrix::{blocks, widen, with_slice};
+use crate::matrix::{blocks, ensure_not_empty, widen, with_slice};
 use crate::memory::{self, zeroed};
-use crate::search::screen::length;
+use crate::simd::{dispatch, first_undefined};
 use crate::{Error, Matrix, Result, Values};
-
-/// A vector this near to length 1 is left alone, so that normalising twice changes nothing.
-const UNIT_TOLERANCE: f64 = 1e-13;
 
 pub(super) struct Rows<'a> {
     pub given: Observations<'a>,
     pub len: usize,
     pub columns: usize,
     /// The table's rows of positive weight, unless that is all of them.
-    present: Option<Vec<usize>>,
+    pub present: Option<Vec<usize>>,
     /// `None` if all are 1.
     pub weights: Option<Cow<'a, [f64]>>,
     /// The shift and the factor that normalise each row. Empty under Euclidean distance.
-    normalisers: Vec<[f64; 2]>,
+    pub normalisers: Vec<[f64; 2]>,
     /// Multiplies differences before they are squared, so that sums of squares stay in range.
     pub zoom: f64,
     longest_stored: usize,
@@ -38,10 +32,7 @@ impl<'a> Rows<'a> {
     /// Checks everything but that the cells are finite, which callers learn as they read them.
     pub fn new(given: Observations<'a>, job: Job) -> Result<Self> {
         let (len, columns) = given.shape();
-        if len == 0 || columns == 0 {
-            let reason = format!("it is empty, with {len} rows and {columns} columns");
-            return Err(Error::argument("table", reason));
-        }
+        ensure_not_empty(len, columns)?;
         let longest_stored = match given.table {
             Table::Dense(_) => columns,
             Table::Sparse(table) => (0..len).map(|row| table.row(row).0.len()).max().unwrap_or(0),
@@ -95,8 +86,10 @@ impl<'a> Rows<'a> {
         let tasks = self.blocks().zip(normalisers.chunks_mut(self.block_len()));
         job.sized(self.work()).for_each(tasks, |(block, normalisers)| {
             for (row, normaliser) in block.map(|row| self.position(row)).zip(normalisers) {
-                let found = with_slice!(table.stored(row), cells =>
-                    normaliser_of(cells.iter().map(|&cell| widen(cell)), metric));
+                let found = with_slice!(table.stored(row), |cells| normaliser_of(
+                    cells.iter().map(|&cell| widen(cell)),
+                    metric
+                ));
                 *normaliser = found.ok_or_else(|| {
                     let undefined = Error::InvalidRow { row, reason: no_direction(metric) };
                     table.ensure_finite(row).err().unwrap_or(undefined)
@@ -112,15 +105,18 @@ impl<'a> Rows<'a> {
         let table = self.given.table;
         let largest = job.sized(self.work()).map(self.blocks(), |block| {
             let mut largest = 0;
-            dispatch!(job.level, _ => { for row in block.map(|row| self.position(row)) {
-                // As integers, the bits of NaN and infinity rank above those of any number.
-                largest = with_slice!(table.stored(row), cells =>
-                    cells.iter().fold(largest, |most, &cell| most.max(widen(cell).abs().to_bits())));
-                if largest >= f64::INFINITY.to_bits() {
-                    table.ensure_finite(row)?;
+            dispatch!(job.level, |_| {
+                for row in block.map(|row| self.position(row)) {
+                    // As integers, the bits of NaN and infinity rank above those of any number.
+                    largest = with_slice!(table.stored(row), |cells| cells
+                        .iter()
+                        .fold(largest, |most, &cell| most.max(widen(cell).abs().to_bits())));
+                    if largest >= f64::INFINITY.to_bits() {
+                        table.ensure_finite(row)?;
+                    }
                 }
-            }
-            Ok(largest) })
+                Ok(largest)
+            })
         })?;
         let largest = f64::from_bits(largest.into_iter().max().unwrap_or(0));
         if self.normalisers.is_empty() && largest > 0.0 && !(1e-90..1e90).contains(&largest) {
@@ -235,7 +231,9 @@ impl<'a> Rows<'a> {
     /// Starts to load a row that is needed soon.
     #[inline(always)]
     pub fn prefetch(&self, row: usize) {
-        with_slice!(self.given.table.stored(self.position(row)), cells => prefetch(cells));
+        with_slice!(self.given.table.stored(self.position(row)), |cells| memory::prefetch_all(
+            cells
+        ));
     }
 
     /// The columns of the cells that are stored for a row, if the table is sparse.
@@ -256,6 +254,16 @@ impl<'a> Rows<'a> {
         indices.iter().zip(cells).for_each(|(&column, &cell)| point[column as usize] = cell);
     }
 
+    /// A whole row, in `buffer` if it has to be made. That has a cell for each column.
+    #[inline(always)]
+    pub fn dense<'b>(&'b self, row: usize, buffer: &'b mut [f64]) -> &'b [f64] {
+        if !self.is_sparse() {
+            return self.stored(row, buffer);
+        }
+        self.copy(row, buffer);
+        buffer
+    }
+
     /// Whole rows, one after another.
     pub fn gather(&self, rows: &[usize]) -> Result<Vec<f64>> {
         let mut points = zeroed("the centres", rows.len(), self.columns)?;
@@ -274,10 +282,12 @@ impl<'a> Rows<'a> {
             ));
         }
         let mut points = memory::reserved("the centres", count, columns)?;
-        with_slice!(centres.values(), cells => dispatch!(job.level, _ => {
+        with_slice!(centres.values(), |cells| dispatch!(job.level, |_| {
             for (index, cells) in cells.chunks(columns).enumerate() {
                 if let Some((_, value)) = first_undefined(cells) {
-                    return refuse(format!("centre {index} holds {value}; every value must be finite"));
+                    return refuse(format!(
+                        "centre {index} holds {value}; every value must be finite"
+                    ));
                 }
                 points.extend(cells.iter().map(|&cell| widen(cell)));
                 if !normalise(&mut points[index * columns..], metric) {
@@ -286,217 +296,5 @@ impl<'a> Rows<'a> {
             }
             Ok(points)
         }))
-    }
-
-    /// Prepares centres for [`squared`](Self::squared).
-    pub fn targets<'c>(&self, points: &'c [f64]) -> Targets<'c> {
-        let sparse = points.chunks(self.columns).take_while(|_| self.is_sparse());
-        Targets { points, columns: self.columns, outlines: sparse.map(Outline::new).collect() }
-    }
-
-    /// The zoomed, squared distance from a row to a centre.
-    #[inline(always)]
-    pub fn squared<S: Simd>(
-        &self,
-        simd: S,
-        row: usize,
-        (targets, centre): (&Targets, usize),
-        buffer: &mut [f64],
-    ) -> f64 {
-        let (cells, point) = (self.stored(row, buffer), targets.point(centre));
-        match self.indices(row) {
-            None => exact::zoomed_squared(simd, cells, point, self.zoom),
-            Some(indices) => targets.outlines[centre].squared(indices, cells, point, self.zoom),
-        }
-    }
-
-    /// A [`squared`](Self::squared) distance in the caller's terms, or NaN if it is out of range.
-    #[inline(always)]
-    fn root(&self, squared: f64) -> f64 {
-        match self.normalisers.is_empty() {
-            false => 0.5 * squared,
-            true if exact::SAFE_SQUARES.contains(&squared) => squared.sqrt() * self.zoom.recip(),
-            true => f64::NAN,
-        }
-    }
-
-    /// The distance from a row to a centre in the caller's terms: Euclidean, or 1 - cosine.
-    #[inline(always)]
-    pub fn distance<S: Simd>(
-        &self,
-        simd: S,
-        row: usize,
-        (targets, centre): (&Targets, usize),
-        buffer: &mut [f64],
-    ) -> f64 {
-        let distance = self.root(self.squared(simd, row, (targets, centre), buffer));
-        if !distance.is_nan() {
-            return distance;
-        }
-        let (cells, point) = (self.stored(row, buffer), targets.point(centre));
-        match self.indices(row) {
-            None => exact::careful_distance(cells, point),
-            Some(indices) => length(targets.outlines[centre].offsets(indices, cells, point)),
-        }
-    }
-
-    /// Calls `visit(item, squared)` for each `(item, row, centre)`, with the row's
-    /// [`squared`](Self::squared) distance to that centre.
-    #[inline(always)]
-    pub fn for_each_squared<S: Simd, Item>(
-        &self,
-        simd: S,
-        pairs: impl Iterator<Item = (Item, usize, usize)>,
-        targets: &Targets,
-        mut visit: impl FnMut(Item, f64),
-    ) {
-        let is_plain = self.present.is_none() && self.normalisers.is_empty() && self.zoom == 1.0;
-        if let (Table::Dense(table), true) = (self.given.table, is_plain) {
-            // Asking all of that for each row would take longer than measuring a short one.
-            return with_slice!(table.values(), cells => for (item, row, centre) in pairs {
-                let point = &cells[row * self.columns..][..self.columns];
-                visit(item, exact::squared(simd, point, targets.point(centre)));
-            });
-        }
-        let mut buffer = self.buffer();
-        for (item, row, centre) in pairs {
-            visit(item, self.squared(simd, row, (targets, centre), &mut buffer));
-        }
-    }
-
-    /// The [`distance`](Self::distance) to its own centre of each row from `first` on.
-    pub fn measure(
-        &self,
-        first: usize,
-        targets: &Targets,
-        labels: &[u32],
-        distances: &mut [f64],
-        job: Job,
-    ) {
-        let pairs = distances.iter_mut().zip(first..).zip(labels);
-        let pairs = pairs.map(|((distance, row), &label)| (distance, row, label as usize));
-        dispatch!(job.level, simd => {
-            self.for_each_squared(simd, pairs, targets, |distance, squared| *distance = squared);
-        });
-        dispatch!(job.level, simd => {
-            distances.iter_mut().for_each(|distance| *distance = self.root(*distance));
-            if first_undefined(distances).is_some() {
-                let (mut buffer, rows) = (self.buffer(), (first..).zip(labels).zip(distances));
-                for ((row, &label), distance) in rows.filter(|(_, distance)| distance.is_nan()) {
-                    *distance = self.distance(simd, row, (targets, label as usize), &mut buffer);
-                }
-            }
-        });
-    }
-
-    /// Each row's [`distance`](Self::distance) to its own centre.
-    pub fn distances(&self, centres: &[f64], labels: &[u32], job: Job) -> Result<Vec<f64>> {
-        let (targets, mut distances) =
-            (self.targets(centres), zeroed("the distances", self.len, 1)?);
-        let tasks = self.blocks().zip(distances.chunks_mut(self.block_len()));
-        job.sized(self.work()).for_each(tasks, |(block, distances)| {
-            self.measure(block.start, &targets, &labels[block], distances, job);
-            Ok(())
-        })?;
-        Ok(distances)
-    }
-
-    /// The weighted sum of the rows' zoomed, squared distances to their own centres.
-    pub fn cost(&self, centres: &[f64], labels: &[u32], job: Job) -> Result<f64> {
-        let targets = self.targets(centres);
-        let costs = job.sized(self.work()).map(self.blocks(), |block| {
-            let (pairs, mut cost) = (block.map(|row| (row, row, labels[row] as usize)), 0.0);
-            dispatch!(job.level, simd => {
-                self.for_each_squared(simd, pairs, &targets, |row, squared| cost += self.weight(row) * squared);
-            });
-            Ok(cost)
-        })?;
-        Ok(costs.iter().sum())
-    }
-
-    /// How far the [`cost`](Self::cost) falls when `before` gives way to `after`.
-    pub fn saving(&self, centres: &[f64], before: &[u32], after: &[u32], job: Job) -> Result<f64> {
-        let targets = self.targets(centres);
-        let savings = job.sized(self.work() / 8).map(self.blocks(), |block| {
-            let (mut buffer, mut saving) = (self.buffer(), 0.0);
-            dispatch!(job.level, simd => for row in block.filter(|&row| before[row] != after[row]) {
-                let old = self.squared(simd, row, (&targets, before[row] as usize), &mut buffer);
-                let new = self.squared(simd, row, (&targets, after[row] as usize), &mut buffer);
-                saving += self.weight(row) * (old - new);
-            });
-            Ok(saving)
-        })?;
-        Ok(savings.iter().sum())
-    }
-
-    /// A [`cost`](Self::cost) in the caller's terms.
-    pub fn inertia(&self, cost: f64) -> f64 {
-        if self.normalisers.is_empty() { cost / self.zoom / self.zoom } else { 0.5 * cost }
-    }
-}
-
-/// Starts to load `cells`, or enough of them for the processor to carry on by itself.
-#[inline(always)]
-pub(super) fn prefetch<T>(cells: &[T]) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of_val(cells).min(1024) + cells.as_ptr().addr() % 64).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        let address = cells.as_ptr().cast::<i8>().wrapping_add(offset);
-        // SAFETY: every x86-64 processor has the instruction, and it never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = cells;
-}
-
-/// Centres, with what a sparse row needs to measure itself against them.
-pub(super) struct Targets<'c> {
-    points: &'c [f64],
-    columns: usize,
-    /// Empty if the table is dense.
-    pub outlines: Vec<Outline>,
-}
-
-impl<'c> Targets<'c> {
-    #[inline(always)]
-    pub fn point(&self, centre: usize) -> &'c [f64] {
-        &self.points[centre * self.columns..][..self.columns]
-    }
-}
-
-fn normaliser_of(
-    cells: impl ExactSizeIterator<Item = f64> + Clone,
-    metric: Metric,
-) -> Option<[f64; 2]> {
-    let mut shift = 0.0;
-    if metric == Metric::Pearson {
-        // Summing offsets from the first cell makes a constant row exactly zero.
-        let first = cells.clone().next()?;
-        shift = first + cells.clone().map(|cell| cell - first).sum::<f64>() / cells.len() as f64;
-    }
-    let factor = length(cells.map(move |cell| cell - shift)).recip();
-    (factor.is_finite() && factor > 0.0).then_some([shift, factor])
-}
-
-/// Makes a centre of `point` under `metric`, unless it has no direction.
-pub(super) fn normalise(point: &mut [f64], metric: Metric) -> bool {
-    if metric == Metric::Euclidean {
-        return true;
-    }
-    let Some([shift, factor]) = normaliser_of(point.iter().copied(), metric) else { return false };
-    if shift.abs().max((factor - 1.0).abs()) > UNIT_TOLERANCE {
-        point.iter_mut().for_each(|cell| *cell = (*cell - shift) * factor);
-    }
-    true
-}
-
-fn no_direction(metric: Metric) -> &'static str {
-    match metric {
-        Metric::Pearson => {
-            "is constant, so its correlation with anything is undefined; drop it, or use another metric"
-        }
-        _ => {
-            "is all zeros, so its cosine with anything is undefined; drop it, or use another metric"
-        }
     }
 }

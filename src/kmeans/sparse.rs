@@ -2,15 +2,17 @@
 
 use std::sync::OnceLock;
 
-use fearless_simd::{dispatch, f64x8, prelude::*};
+use fearless_simd::{f64x8, prelude::*};
 
 use super::exact;
-use super::rows::{Rows, Targets};
+use super::measure::Targets;
+use super::rows::Rows;
 use crate::Result;
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::memory::zeroed;
 use crate::search::screen::length;
+use crate::simd::dispatch;
 
 /// What stands in for the columns of a centre that a sparse row does not touch.
 pub(super) struct Outline {
@@ -78,16 +80,20 @@ pub(super) fn assign(rows: &Rows, centres: &[f64], labels: &mut [u32], job: Job)
     let tasks = blocks(rows.len, size).zip(labels.chunks_mut(size));
     job.sized(rows.work().saturating_mul(k)).for_each(tasks, |(block, labels)| {
         let (mut buffer, mut products) = (rows.buffer(), vec![[0.0; 8]; vectors]);
-        dispatch!(job.level, simd => for (row, label) in block.zip(labels) {
-            let (cells, indices) = (rows.stored(row, &mut buffer), rows.indices(row).unwrap_or(&[]));
+        dispatch!(job.level, |simd| for (row, label) in block.zip(labels) {
+            let (cells, indices) =
+                (rows.stored(row, &mut buffer), rows.indices(row).unwrap_or(&[]));
             products.fill([0.0; 8]);
             for (&column, &cell) in indices.iter().zip(cells) {
-                for (product, centres) in products.iter_mut().zip(&by_column[column as usize * vectors..]) {
+                for (product, centres) in
+                    products.iter_mut().zip(&by_column[column as usize * vectors..])
+                {
                     let sum = f64x8::load_array_ref(simd, product);
                     f64x8::load_array_ref(simd, centres).mul_add(cell, sum).store_array(product);
                 }
             }
-            *label = nearest(indices, cells, products.as_flattened(), &targets, rows.columns) as u32;
+            *label =
+                nearest(indices, cells, products.as_flattened(), &targets, rows.columns) as u32;
         });
         Ok(())
     })

@@ -1,16 +1,17 @@
 //! The centres that each run starts from.
 
-use fearless_simd::dispatch;
 use rand::seq::index;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
+use super::direction::normalise;
 use super::plus_plus::{PlusPlus, greedy_trials};
 use super::prepared::Prepared;
-use super::rows::{Rows, normalise};
+use super::rows::Rows;
 use super::{Init, Options, exact};
 use crate::job::Job;
 use crate::memory::zeroed;
+use crate::simd::dispatch;
 use crate::{Error, Result};
 
 /// Restarts by default share about this many operations for each of their iterations.
@@ -137,7 +138,7 @@ fn spss(rows: &Rows, k: usize, job: Job) -> Result<Vec<f64>> {
     let mut gaps: Vec<f64> = zeroed("the gaps between centres", k, k)?;
     // Each centre's nearest other centre, and the centre for which that is nearest of all.
     let (mut neighbours, mut most_crowded) = (vec![0; k], 0);
-    let (mut point, mut buffer, mut squares) = (vec![0.0; columns], rows.buffer(), vec![0.0; k]);
+    let (mut point, mut squares) = (vec![0.0; columns], vec![0.0; k]);
     let least = |values: &[f64], except: usize| {
         let others = (0..k).filter(|&centre| centre != except);
         others.min_by(|&a, &b| values[a].total_cmp(&values[b])).unwrap_or(0)
@@ -145,13 +146,10 @@ fn spss(rows: &Rows, k: usize, job: Job) -> Result<Vec<f64>> {
     job.begin("SPSS start", rows.len);
     for row in 0..if k == 1 { 1 } else { rows.len } {
         job.advance(1)?;
-        let point = if rows.is_sparse() {
-            rows.copy(row, &mut point);
-            &point
-        } else {
-            rows.stored(row, &mut buffer)
-        };
-        dispatch!(job.level, simd => for (square, centre) in squares.iter_mut().zip(centres.chunks(columns)) {
+        let point = rows.dense(row, &mut point);
+        dispatch!(job.level, |simd| for (square, centre) in
+            squares.iter_mut().zip(centres.chunks(columns))
+        {
             *square = exact::zoomed_squared(simd, point, centre, rows.zoom);
         });
         let smallest_gap = |centre: usize| gaps[centre * k + neighbours[centre]];

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use fearless_simd::{dispatch, prelude::*, u32x16};
+use fearless_simd::{prelude::*, u32x16};
 
 use super::bits::bits;
 use super::rows::Rows;
@@ -13,7 +13,7 @@ use crate::Result;
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::memory::zeroed;
-use crate::search::set_bits;
+use crate::simd::{dispatch, set_bits};
 
 /// The label of a row that is in no sum yet.
 const NONE: u32 = u32::MAX;
@@ -88,22 +88,35 @@ impl Sums {
         let shards = self.cells.chunks_mut(k * width).zip(self.tallies.chunks_mut(k));
         let shards = shards.zip(self.labels.chunks_mut(shard_len).zip(labels.chunks(shard_len)));
         let new_state = || Ok((Vec::new(), 0));
-        let states = job.for_each_with(shards.enumerate(), new_state, |(moves, changed), shard| {
-            let (index, ((cells, tallies), (old, new))) = shard;
-            for window in blocks(new.len(), 1 << 15) {
-                let first_row = index * shard_len + window.start;
-                moves.clear();
-                let note = |at, from, to| moves.push(Move { row: first_row + at, from, to });
-                dispatch!(job.level, simd => find_moves(simd, &mut old[window.clone()], &new[window], note));
-                *changed += moves.len();
-                let shares = cells.chunks_mut(share * width).zip(tallies.chunks_mut(share));
-                let job = job.sized(4 * moves.len() * rows.row_work());
-                job.for_each(shares.enumerate(), |(index, (cells, tallies))| {
-                    dispatch!(job.level, _ => apply(rows, moves, (index * share, share == k), cells, tallies, job))
-                })?;
-            }
-            Ok(())
-        })?;
+        let states =
+            job.for_each_with(shards.enumerate(), new_state, |(moves, changed), shard| {
+                let (index, ((cells, tallies), (old, new))) = shard;
+                for window in blocks(new.len(), 1 << 15) {
+                    let first_row = index * shard_len + window.start;
+                    moves.clear();
+                    let note = |at, from, to| moves.push(Move { row: first_row + at, from, to });
+                    dispatch!(job.level, |simd| find_moves(
+                        simd,
+                        &mut old[window.clone()],
+                        &new[window],
+                        note
+                    ));
+                    *changed += moves.len();
+                    let shares = cells.chunks_mut(share * width).zip(tallies.chunks_mut(share));
+                    let job = job.sized(4 * moves.len() * rows.row_work());
+                    job.for_each(shares.enumerate(), |(index, (cells, tallies))| {
+                        dispatch!(job.level, |_| apply(
+                            rows,
+                            moves,
+                            (index * share, share == k),
+                            cells,
+                            tallies,
+                            job
+                        ))
+                    })?;
+                }
+                Ok(())
+            })?;
         Ok(states.iter().map(|(_, changed)| changed).sum())
     }
 
@@ -116,7 +129,7 @@ impl Sums {
         let trusted = job.sized(2 * self.cells.len()).map(tasks, |(task, (means, weights))| {
             let (mut sum, mut trusted) = (vec![0.0; 2 * columns], true);
             let clusters = (task * size..).zip(means.chunks_mut(columns).zip(weights));
-            dispatch!(job.level, _ => for (cluster, (mean, weight)) in clusters {
+            dispatch!(job.level, |_| for (cluster, (mean, weight)) in clusters {
                 if !self.tallies.iter().skip(cluster).step_by(self.k).any(|tally| tally.changed) {
                     continue;
                 }
@@ -132,7 +145,8 @@ impl Sums {
                     *mean = rough + residue / high;
                     largest = largest.max((sum_high + sum_low).abs());
                 }
-                trusted &= tally.rows == 0 || high > 0.0 && tally.largest_departed <= TRUSTED_RATIO * largest;
+                trusted &= tally.rows == 0
+                    || high > 0.0 && tally.largest_departed <= TRUSTED_RATIO * largest;
             });
             Ok(trusted)
         });

@@ -12,10 +12,9 @@ use super::prepared::Radii;
 use super::rows::Rows;
 use crate::Result;
 use crate::memory::Aligned;
-use crate::search::screen::{PANEL, Panel, tile};
-use crate::search::set_bits;
+use crate::search::screen::{PANEL, Panel, QUERIES, tile};
+use crate::simd::set_bits;
 
-const QUERIES: usize = 4;
 /// A key is a squared distance between codes, with its low bits replaced by those of the centre's
 /// index. They tell this many centres apart.
 pub(super) const BATCH: usize = 1024;

@@ -1,6 +1,7 @@
 //! Turns the joins that an engine found into a tree with SciPy's numbering.
 
 use crate::job::Job;
+use crate::simd::sort_key;
 use crate::tree::{Dendrogram, Merge};
 use crate::{Error, Result, memory};
 
@@ -27,29 +28,22 @@ impl Join {
     }
 }
 
+pub(super) const ONLY_FINITE: &str = "the distances must contain only finite values";
+
 /// Refuses a distance that is NaN or infinite.
 #[inline(always)]
 pub(super) fn ensure_usable(first: usize, second: usize, value: f64) -> Result<()> {
-    let reason = "the distances must contain only finite values";
     if value.is_finite() {
         Ok(())
     } else {
-        Err(Error::InvalidDistance { first, second, value, reason })
+        Err(Error::InvalidDistance { first, second, value, reason: ONLY_FINITE })
     }
-}
-
-/// An integer that sorts as `height` does.
-#[inline(always)]
-pub(super) fn rank(height: f64) -> i64 {
-    // Adding zero turns -0 into 0.
-    let bits = (height + 0.0).to_bits() as i64;
-    if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
 /// Raises each join that rounding has left below one of its halves, so that sorting keeps the
 /// nesting. The joins are of rows below `count`, in the order in which they were made.
 pub(super) fn lift_above_halves(joins: &mut [Join], count: usize, job: Job) -> Result<()> {
-    let mut sets = DisjointSets::try_new(count)?;
+    let mut sets = DisjointSets::new(count)?;
     let mut heights = job.tabulate(count, |_| f64::NEG_INFINITY)?;
     for join in joins {
         job.check()?;
@@ -63,7 +57,7 @@ pub(super) fn lift_above_halves(joins: &mut [Join], count: usize, job: Job) -> R
 
 /// Sorts by height. Equal heights keep their order.
 pub(super) fn sort_by_height(joins: &mut Vec<Join>, job: Job) -> Result<()> {
-    let mut keys = job.tabulate(joins.len(), |index| (rank(joins[index].height), index))?;
+    let mut keys = job.tabulate(joins.len(), |index| (sort_key(joins[index].height), index))?;
     job.sort_in_steps(&mut keys, &Ord::cmp)?;
     *joins = job.tabulate(keys.len(), |at| joins[keys[at].1])?;
     Ok(())
@@ -81,7 +75,7 @@ pub(super) fn arranged(
     job: Job,
 ) -> Result<Dendrogram> {
     let leaves = joins.len() + 1;
-    let mut sets = DisjointSets::try_new(leaves)?;
+    let mut sets = DisjointSets::new(leaves)?;
     let mut clusters = job.tabulate(leaves, |leaf| (leaf as u32, 1u32))?;
     let mut merges = memory::with_capacity(joins.len())?;
     for (step, join) in joins.iter().enumerate() {
@@ -114,11 +108,7 @@ pub(super) struct DisjointSets {
 }
 
 impl DisjointSets {
-    pub fn new(items: usize) -> Self {
-        Self { parents: (0..items as u32).collect() }
-    }
-
-    pub fn try_new(items: usize) -> Result<Self> {
+    pub fn new(items: usize) -> Result<Self> {
         Ok(Self { parents: memory::collect(0..items as u32)? })
     }
 

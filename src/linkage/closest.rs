@@ -71,11 +71,8 @@ pub(super) fn joins(
     })
 }
 
-/// The first of a cluster's list, or only its bound if that is empty.
 fn head(lists: &Shortlists<LISTED>, cluster: u32, ties: &Ties) -> Found {
-    let list = lists.lock(cluster);
-    let (other, cost) = list.first().unwrap_or((NONE, list.bound));
-    Found { cost, other, tied: ties.are_close(cost, list.runner_up()) }
+    Found::first_of(&lists.lock(cluster), ties)
 }
 
 impl Queue<'_> {

@@ -44,7 +44,8 @@ impl Distinct {
                 None => std::mem::swap(cells, features),
             }
         };
-        // A hash in the high half and the row in the low, so that sorting brings equal rows together.
+        // A hash in the high half and the row in the low, so that sorting brings equal rows
+        // together.
         let mut keys = memory::zeroed::<u64>("the rows' hashes", count, 1)?;
         job.for_each(keys.chunks_mut(1024).enumerate(), |(chunk, keys)| {
             let (mut cells, mut features) = (Vec::new(), Vec::new());

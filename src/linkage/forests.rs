@@ -2,8 +2,6 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use fearless_simd::dispatch;
-
 use super::replay::Contests;
 use super::rounds::{Forest, Found};
 use super::summaries::Summaries;
@@ -13,6 +11,7 @@ use crate::search::cells::Cells;
 use crate::search::kdtree::{KdTree, Queries};
 use crate::search::shortlist::{Shortlist, Shortlists};
 use crate::search::{NONE, Sites, Tolerance};
+use crate::simd::dispatch;
 use crate::{Result, memory};
 
 /// Neighbours kept for each cluster. Longer lists spare few searches and slow every one.
@@ -100,8 +99,8 @@ impl Queries for NearestQueries<'_> {
 
     #[inline(always)]
     fn end(&self, site: u32, answer: Leader) {
-        // SAFETY: the callers in this module ask for each site once, so each entry has one writer.
-        unsafe { self.found.slice_mut(site as usize..site as usize + 1)[0] = answer.found };
+        // SAFETY: a search ends each of its sites once, so each entry has one writer.
+        unsafe { *self.found.get_mut(site as usize) = answer.found };
     }
 }
 
@@ -178,7 +177,8 @@ pub(super) struct ListForest<'a> {
     summaries: &'a mut Summaries,
     cells: Cells,
     lists: Shortlists<LISTED>,
-    /// For each cluster, the one it went into, or itself. The larger always stays, so paths are short.
+    /// For each cluster, the one it went into, or itself. The larger always stays, so paths are
+    /// short.
     successors: Vec<u32>,
     /// The batch of merges in which each cluster last changed, and as of which its list is.
     changed: Vec<u32>,
@@ -245,15 +245,12 @@ impl<'a> ListForest<'a> {
         sample.get(sample.len() / 4).copied().unwrap_or(f64::INFINITY)
     }
 
-    fn head(&self, list: &Shortlist<LISTED>) -> Found {
-        let Some((other, cost)) = list.first() else { return Found::DEFERRED };
-        Found { cost, other, tied: self.ties.are_close(cost, list.runner_up()) }
-    }
-
     /// The nearest neighbour if the list proves it, or else the list's bound.
     fn proven(&self, list: &Shortlist<LISTED>) -> std::result::Result<Found, f64> {
         // A tie with a mere bound may be no tie at all.
-        Some(self.head(list)).filter(|head| head.other != NONE && !head.tied).ok_or(list.bound)
+        Some(Found::first_of(list, self.ties))
+            .filter(|head| head.other != NONE && !head.tied)
+            .ok_or(list.bound)
     }
 }
 
@@ -262,7 +259,7 @@ impl Forest for ListForest<'_> {
         let work = wanted.len() * LISTED * self.summaries.columns();
         let proofs = job.sized(work).map(wanted.chunks(64), |wanted| {
             let mut proofs = Vec::with_capacity(wanted.len());
-            dispatch!(job.level, _ => for &cluster in wanted {
+            dispatch!(job.level, |_| for &cluster in wanted {
                 proofs.push(self.proven(&self.refresh(cluster)));
             });
             Ok(proofs)
@@ -283,7 +280,9 @@ impl Forest for ListForest<'_> {
         {
             self.listed.fill(self.batch);
         }
-        let heads = job.tabulate(lacking.len(), |at| self.head(&self.lists.lock(lacking[at])))?;
+        let heads = job.tabulate(lacking.len(), |at| {
+            Found::first_of(&self.lists.lock(lacking[at]), self.ties)
+        })?;
         lacking.iter().zip(heads).for_each(|(&cluster, head)| found[cluster as usize] = head);
         Ok(())
     }
@@ -301,10 +300,14 @@ impl Forest for ListForest<'_> {
         }
         let work = pairs.len() * 4 * LISTED * self.summaries.columns();
         job.sized(work).for_each(pairs.chunks(32).zip(shares.chunks(32)), |(pairs, shares)| {
-            dispatch!(job.level, _ => for (&[kept, gone], share) in pairs.iter().zip(shares) {
+            dispatch!(job.level, |_| for (&[kept, gone], share) in pairs.iter().zip(shares) {
                 let halves = [*self.lists.lock(kept), *self.lists.lock(gone)];
-                let mut list = Shortlist::new((1.0 - share) * halves[0].bound + share * halves[1].bound);
-                halves.iter().for_each(#[inline(always)] |half| self.carry_over(kept, half, &mut list));
+                let mut list =
+                    Shortlist::new((1.0 - share) * halves[0].bound + share * halves[1].bound);
+                halves.iter().for_each(
+                    #[inline(always)]
+                    |half| self.carry_over(kept, half, &mut list),
+                );
                 *self.lists.lock(kept) = list;
             });
             Ok(())
@@ -334,7 +337,7 @@ impl Contests for ListForest<'_> {
         team: &mut Team,
         job: Job,
     ) -> Result<()> {
-        dispatch!(job.level, _ => drop(self.refresh(cluster)));
+        dispatch!(job.level, |_| drop(self.refresh(cluster)));
         self.listed[cluster as usize] = self.batch;
         let read = || {
             let list = *self.lists.lock(cluster);
@@ -350,7 +353,7 @@ impl Contests for ListForest<'_> {
             return Ok(());
         }
         // More tie than a list can hold.
-        dispatch!(job.level, _ => for (other, &successor) in (0..).zip(&self.successors) {
+        dispatch!(job.level, |_| for (other, &successor) in (0..).zip(&self.successors) {
             if other == successor && other != cluster {
                 let cost = self.summaries.cost(cluster, other, limit);
                 found.extend((cost <= limit).then_some((other, cost)));

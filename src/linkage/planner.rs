@@ -65,14 +65,10 @@ pub(super) fn choose(
         true => ((5000 + 40 * columns).min(TOO_MANY_TO_STORE), TOO_MANY_TO_STORE),
         false => (1500, 3000),
     };
-    [
-        (Engine::KdTree, for_kd_tree),
-        (Engine::Screen, for_screen),
-        (Engine::Passes, for_passes),
-    ]
-    .into_iter()
-    .find(|&(engine, least_rows)| rows >= least_rows && can(engine))
-    .map_or(Engine::Stored, |(engine, _)| engine)
+    [(Engine::KdTree, for_kd_tree), (Engine::Screen, for_screen), (Engine::Passes, for_passes)]
+        .into_iter()
+        .find(|&(engine, least_rows)| rows >= least_rows && can(engine))
+        .map_or(Engine::Stored, |(engine, _)| engine)
 }
 
 fn can_run(engine: Engine, columns: usize, geometry: Option<Geometry>, options: Options) -> bool {

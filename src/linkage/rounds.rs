@@ -9,6 +9,7 @@ use super::assemble::Join;
 use super::ties::Ties;
 use crate::job::{Job, Scatter};
 use crate::search::NONE;
+use crate::search::shortlist::Shortlist;
 use crate::{Result, memory};
 
 const CHUNK: usize = 1 << 12;
@@ -39,6 +40,12 @@ pub(super) struct Found {
 impl Found {
     /// For a cluster that would rather be asked again later.
     pub const DEFERRED: Self = Self { cost: 0.0, other: NONE, tied: false };
+
+    /// The first of a list. If that is empty, it has only the bound, and counts as deferred.
+    pub fn first_of<const K: usize>(list: &Shortlist<K>, ties: &Ties) -> Self {
+        let (other, cost) = list.first().unwrap_or((NONE, list.bound));
+        Self { cost, other, tied: ties.are_close(cost, list.runner_up()) }
+    }
 
     /// For a cluster whose neighbour the forest cannot tell. It takes no further part.
     pub fn unknown(cluster: u32) -> Self {
@@ -173,9 +180,7 @@ impl Rounds {
                 joins.iter().flat_map(|join| join.rows.iter().zip([round, GONE]))
             {
                 // SAFETY: no cluster is in two of these joins.
-                unsafe {
-                    stamps.slice_mut(cluster as usize..cluster as usize + 1)[0].changed = changed
-                };
+                unsafe { stamps.get_mut(cluster as usize).changed = changed };
             }
             Ok(())
         })?;

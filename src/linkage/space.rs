@@ -3,7 +3,8 @@
 use crate::distance::Metric;
 use crate::distance::kernels::{Extent, Kernel, unit_scale};
 use crate::job::Job;
-use crate::search::{Norm, Shape, Sites, Tolerance, greater};
+use crate::search::{Norm, Shape, Sites, Tolerance};
+use crate::simd::greater;
 use crate::{Matrix, Result, memory};
 
 /// Scaled to this, no cost overflows, and only gaps 1e260 times below the largest value underflow.
@@ -91,7 +92,8 @@ pub(super) struct Space {
 }
 
 impl Space {
-    /// The given rows of `table`, in that order. `kernel` prepares them if the geometry is an angle.
+    /// The given rows of `table`, in that order. `kernel` prepares them if the geometry is an
+    /// angle.
     pub fn new(
         table: Matrix,
         rows: &[u32],

@@ -53,15 +53,12 @@ impl Summaries {
         let (offsets, is_union) =
             (Scatter::new(&mut self.offsets), Scatter::new(&mut self.is_union));
         let (sizes, spreads) = (Scatter::new(&mut self.sizes), Scatter::new(&mut self.spreads));
-        // SAFETY: each cluster is in one pair, so its task alone uses its parts, and takes them once.
+        // SAFETY: each cluster is in one pair, so its task alone uses its parts, and takes them
+        // once.
         let parts = |site: usize| unsafe {
-            is_union.slice_mut(site..site + 1)[0] = true;
+            *is_union.get_mut(site) = true;
             let offset = offsets.slice_mut(site * columns..(site + 1) * columns);
-            (
-                offset,
-                &mut sizes.slice_mut(site..site + 1)[0],
-                &mut spreads.slice_mut(site..site + 1)[0],
-            )
+            (offset, sizes.get_mut(site), spreads.get_mut(site))
         };
         let merge = |&[kept, gone]: &[u32; 2]| {
             let (offsets, size, spread) = parts(kept as usize);

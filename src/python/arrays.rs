@@ -2,12 +2,17 @@
 
 use numpy::ndarray::Dimension;
 use numpy::prelude::*;
-use numpy::{Element, PyArray2, PyArrayDyn, PyReadonlyArray, PyReadonlyArrayDyn, PyUntypedArray};
+use numpy::{
+    Element, PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray, PyReadonlyArrayDyn, PyUntypedArray,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 
 use crate::{Matrix, Real, Values};
+
+pub(super) type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+pub(super) type Table<'py, T = f64> = Bound<'py, PyArray2<T>>;
 
 /// A float32 or float64 array, borrowed.
 pub(super) enum Floats<'py> {
@@ -87,7 +92,17 @@ pub(super) fn table<T: Element>(
     cells: Vec<T>,
     rows: usize,
     columns: usize,
-) -> PyResult<Bound<'_, PyArray2<T>>> {
+) -> PyResult<Table<'_, T>> {
     let cells = numpy::ndarray::Array2::from_shape_vec((rows, columns), cells);
     Ok(cells.map_err(|error| PyValueError::new_err(error.to_string()))?.into_pyarray(py))
+}
+
+/// The same for rows of one length.
+pub(super) fn records<T: Element, const N: usize>(
+    py: Python<'_>,
+    rows: impl IntoIterator<Item = [T; N]>,
+) -> PyResult<Table<'_, T>> {
+    let rows = Vec::from_iter(rows);
+    let count = rows.len();
+    table(py, rows.into_flattened(), count, N)
 }

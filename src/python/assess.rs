@@ -1,10 +1,10 @@
 //! Bindings for [`crate::assess`], and for the rest of what the table functions need.
 
 use numpy::prelude::*;
-use numpy::{Element, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::arrays::{Floats, slice, table};
+use super::arrays::{Floats, Table, Vector, records, slice, table};
 use super::distance::{PyMetric, distance_work};
 use super::linkage::PyMethod;
 use super::runtime::run;
@@ -15,19 +15,8 @@ use crate::distance::{self, Condensed, Scale, Scaling};
 use crate::linkage::{Method, Options};
 use crate::tree::{Coefficient, NewickOptions};
 
-type Vector<'py, T> = Bound<'py, PyArray1<T>>;
-type Table<'py, T> = Bound<'py, PyArray2<T>>;
 type Labels<'py> = PyReadonlyArray1<'py, usize>;
 type Weights<'py> = Option<PyReadonlyArray1<'py, f64>>;
-
-fn records<T: Element, const N: usize>(
-    py: Python<'_>,
-    rows: impl IntoIterator<Item = [T; N]>,
-) -> PyResult<Table<'_, T>> {
-    let cells: Vec<T> = rows.into_iter().flatten().collect();
-    let rows = cells.len() / N;
-    table(py, cells, rows, N)
-}
 
 fn cell_work(data: Matrix) -> usize {
     16 * data.values().len()

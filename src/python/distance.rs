@@ -214,7 +214,7 @@ fn whiten<'py>(
             run(py, 12 * given.values().len(), |control| distance::whiten::<T>(given, control))?;
         Ok((found.cells.into_pyarray(py).into_any(), found.deviations.into_pyarray(py).into_any()))
     }
-    with_slice!(cells.values()?, values => typed(py, cells.matrix()?, values))
+    with_slice!(cells.values()?, |values| typed(py, cells.matrix()?, values))
 }
 
 /// A C-ordered copy of the transpose of a table that is not empty: a frame's columns as rows.
@@ -239,7 +239,7 @@ fn transposed<'py>(py: Python<'py>, cells: Floats<'py>) -> PyResult<Bound<'py, P
         })?;
         Ok(table(py, copy, rows, columns)?.into_any())
     }
-    with_slice!(cells.values()?, values => typed(py, cells.matrix()?, values))
+    with_slice!(cells.values()?, |values| typed(py, cells.matrix()?, values))
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,16 +1,13 @@
 //! Bindings for [`crate::kmeans`].
 
+use numpy::PyReadonlyArray1;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use super::arrays::{Floats, slice, table};
+use super::arrays::{Floats, Table, Vector, slice, table};
 use super::runtime::run;
 use crate::kmeans::{self, FuzzyOptions, Init, Observations, Options, Sparse};
 use crate::matrix::with_slice;
-
-type Vector<'py, T> = Bound<'py, PyArray1<T>>;
-type Table<'py> = Bound<'py, PyArray2<f64>>;
 
 /// `clustrs._kmeans.rows.Rows`.
 #[derive(FromPyObject)]
@@ -39,8 +36,15 @@ impl Rows<'_> {
     fn observations(&self) -> PyResult<Observations<'_>> {
         let table = match &self.sparse {
             None => Observations::from(self.values.matrix()?),
-            Some((indices, starts, columns)) => with_slice!(self.values.values()?, values =>
-                Sparse::new(values, slice(indices)?, slice(starts)?, *columns)?.into()),
+            Some((indices, starts, columns)) => {
+                with_slice!(self.values.values()?, |values| Sparse::new(
+                    values,
+                    slice(indices)?,
+                    slice(starts)?,
+                    *columns
+                )?
+                .into())
+            }
         };
         let table = table.with_metric(self.metric.parse()?);
         Ok(match &self.weights {

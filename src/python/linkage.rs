@@ -1,17 +1,16 @@
 //! Bindings for [`crate::linkage`].
 
-use numpy::{PyArray2, PyReadonlyArray1};
+use numpy::PyReadonlyArray1;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use super::arrays::{Floats, slice, table};
+use super::arrays::{Floats, Table, records, slice};
 use super::distance::{PyMetric, distance_work};
 use super::runtime::run;
 use crate::Matrix;
 use crate::distance::{Condensed, Metric};
 use crate::job::Job;
 use crate::linkage::{self, Engine, Forced, Method, Options};
-use crate::tree::Dendrogram;
 
 /// A linkage method with its options, other than weights.
 #[pyclass(name = "Method", module = "clustrs._clustrs.linkage", frozen)]
@@ -76,7 +75,7 @@ fn linkage_matrix<'py>(
     metric: Option<&PyMetric>,
     method: &PyMethod,
     weights: Option<PyReadonlyArray1<'py, f64>>,
-) -> PyResult<Bound<'py, PyArray2<f64>>> {
+) -> PyResult<Table<'py>> {
     let options = Options { weights: weights.as_ref().map(slice).transpose()?, ..method.0 };
     tree_of(py, &data, metric.map(|metric| &metric.0), options)
 }
@@ -88,7 +87,7 @@ fn linkage_if_plain<'py>(
     data: &Bound<'py, PyAny>,
     method: &Bound<'py, PyAny>,
     metric: &Bound<'py, PyAny>,
-) -> PyResult<Option<Bound<'py, PyArray2<f64>>>> {
+) -> PyResult<Option<Table<'py>>> {
     let py = data.py();
     let Ok(Ok(options)) = method.extract::<&str>().map(str::parse::<Options>) else {
         return Ok(None);
@@ -114,10 +113,10 @@ fn in_order_of_growth<'py>(
     py: Python<'py>,
     data: Floats<'py>,
     metric: &PyMetric,
-) -> PyResult<Bound<'py, PyArray2<f64>>> {
+) -> PyResult<Table<'py>> {
     let (rows, metric) = (data.matrix()?, &metric.0);
     let grow = |control: Option<&_>| linkage::in_order_of_growth(rows, metric, Job::new(control));
-    as_matrix(py, &run(py, distance_work(rows, rows, metric), grow)?)
+    records(py, run(py, distance_work(rows, rows, metric), grow)?.to_linkage_matrix())
 }
 
 /// False if the table's corner shows that it is no distance matrix given by mistake.
@@ -132,7 +131,7 @@ fn tree_of<'py>(
     data: &Floats,
     metric: Option<&Metric>,
     options: Options,
-) -> PyResult<Bound<'py, PyArray2<f64>>> {
+) -> PyResult<Table<'py>> {
     let tree = match metric {
         Some(metric) => {
             let table = data.matrix()?;
@@ -145,11 +144,7 @@ fn tree_of<'py>(
             run(py, work, |control| linkage::linkage_condensed(distances, options, control))?
         }
     };
-    as_matrix(py, &tree)
-}
-
-fn as_matrix<'py>(py: Python<'py>, tree: &Dendrogram) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    table(py, tree.to_linkage_matrix().into_flattened(), tree.merges().len(), 4)
+    records(py, tree.to_linkage_matrix())
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

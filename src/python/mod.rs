@@ -1,4 +1,4 @@
-//! The extension module. Each function converts, detaches, calls the crate and converts back.
+//! The extension module. Its functions convert, detach, call the crate and convert back.
 
 mod arrays;
 mod assess;

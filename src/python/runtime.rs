@@ -48,7 +48,8 @@ impl Runtime {
 
     fn threads(&mut self) -> usize {
         if self.process != std::process::id() {
-            // The parent's threads do not exist in a forked child, so its pools cannot be shut down.
+            // The parent's threads do not exist in a forked child, so its pools cannot be shut
+            // down.
             std::mem::forget(std::mem::take(&mut self.idle));
             self.process = std::process::id();
             self.cpus = std::thread::available_parallelism().map_or(1, usize::from);

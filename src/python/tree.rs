@@ -5,14 +5,11 @@ use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Floats, slice, table};
+use super::arrays::{Floats, Table, Vector, records, slice, table};
 use super::runtime::run;
 use crate::distance::Condensed;
 use crate::distance::condensed::{pair_count, rows_for};
 use crate::tree::{ChildOrder, Criterion, Cuts, Dendrogram, LayoutOptions, Truncation};
-
-type Vector<'py, T> = Bound<'py, PyArray1<T>>;
-type Table<'py, T> = Bound<'py, PyArray2<T>>;
 
 /// A linkage matrix that is known to describe a tree.
 #[pyclass(frozen, name = "Dendrogram", module = "clustrs._clustrs.tree")]
@@ -45,8 +42,8 @@ impl Layout {
             tip_links: indices(&mut tips.iter().map(|tip| tip.link)),
             link_nodes: indices(&mut links.iter().map(|link| Some(link.node))),
             link_groups: indices(&mut links.iter().map(|link| link.group)),
-            link_positions: four_columns(py, positions.collect())?.unbind(),
-            link_heights: four_columns(py, heights.collect())?.unbind(),
+            link_positions: records(py, positions)?.unbind(),
+            link_heights: records(py, heights)?.unbind(),
             hidden_tips: indices(&mut hidden.iter().map(|merge| Some(merge.tip))),
             hidden_heights: PyArray1::from_iter(py, hidden.iter().map(|merge| merge.height))
                 .unbind(),
@@ -62,11 +59,6 @@ fn walk(leaves: usize) -> usize {
 /// Reuses the buffer, since the two types have one layout.
 fn integers(values: Vec<usize>) -> Vec<i64> {
     values.into_iter().map(|value| value as i64).collect()
-}
-
-fn four_columns(py: Python<'_>, rows: Vec<[f64; 4]>) -> PyResult<Table<'_, f64>> {
-    let count = rows.len();
-    table(py, rows.into_flattened(), count, 4)
 }
 
 impl PyDendrogram {
@@ -116,7 +108,7 @@ impl PyDendrogram {
     }
 
     fn linkage_matrix<'py>(&self, py: Python<'py>) -> PyResult<Table<'py, f64>> {
-        four_columns(py, self.walk(py, |tree| Ok(tree.to_linkage_matrix()))?)
+        records(py, self.walk(py, |tree| Ok(tree.to_linkage_matrix()))?)
     }
 
     fn leaf_order<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, i64>> {
@@ -181,7 +173,7 @@ impl PyDendrogram {
         let work = self.0.inconsistency_work(depth);
         let rows = run(py, work, |control| self.0.inconsistency(depth, control))?.into_iter();
         let rows = rows.map(|row| [row.mean, row.deviation, row.count as f64, row.coefficient]);
-        four_columns(py, rows.collect())
+        records(py, rows)
     }
 
     fn cophenetic_distances<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, f64>> {

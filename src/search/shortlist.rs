@@ -4,8 +4,9 @@ use std::hint::select_unpredictable;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
-use super::{NONE, Tolerance, greater, lesser};
+use super::{NONE, Tolerance};
 use crate::job::Job;
+use crate::simd::{greater, lesser};
 use crate::{Result, memory};
 
 /// Up to `K` sites in order of cost, the lower number first in a tie.

@@ -1,12 +1,11 @@
 //! Cophenetic distances: for each pair of leaves, the height at which they join.
 
-use fearless_simd::dispatch;
-
 use super::{Dendrogram, safe_scale};
 use crate::distance::Condensed;
 use crate::distance::condensed::pair_count;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
+use crate::simd::dispatch;
 use crate::{Control, Real, Result, memory};
 
 const ROWS_PER_TASK: usize = 64;
@@ -72,8 +71,9 @@ impl Dendrogram {
         let (x, y) = (given.centring(), joined.centring());
         let rows = vec![[0.0; 4]; self.leaves()];
         let rows = self.for_each_row(rows, job, |leaf, sums, heights, later| {
-            *sums = with_slice!(distances.after(leaf), row =>
-                dispatch!(job.level, _ => moments(row, x, heights, later, y)));
+            *sums = with_slice!(distances.after(leaf), |row| dispatch!(job.level, |_| moments(
+                row, x, heights, later, y
+            )));
         })?;
         let [sx, sy, sxx, sxy] = [0, 1, 2, 3].map(|k| rows.iter().map(|row| row[k]).sum::<f64>());
         let syy: f64 = weighted.map(|(height, weight)| weight * y.apply(height).powi(2)).sum();
@@ -84,7 +84,8 @@ impl Dendrogram {
     }
 
     /// Calls `visit(leaf, its item, heights, later)` for every leaf, and returns the items in leaf
-    /// order. The leaf joins those numbered after it at `heights[later[0]]`, `heights[later[1]]`, ...
+    /// order. The leaf joins those numbered after it at `heights[later[0]]`, `heights[later[1]]`,
+    /// ...
     ///
     /// Leaves are visited from left to right, so that few heights change from one to the next.
     fn for_each_row<Item: Default + Send>(
@@ -139,8 +140,9 @@ impl Summary {
         let values = distances.values();
         let share = 1.0 / values.len() as f64;
         let parts = job.map(blocks(values.len(), 1 << 16), |block| {
-            Ok(with_slice!(values.slice(block), values =>
-                dispatch!(job.level, _ => Self::of_slice(values, share))))
+            Ok(with_slice!(values.slice(block), |values| dispatch!(job.level, |_| Self::of_slice(
+                values, share
+            ))))
         })?;
         Ok(parts.into_iter().fold(Self::EMPTY, Self::with))
     }

@@ -2,6 +2,7 @@
 
 use super::Dendrogram;
 use crate::job::Job;
+use crate::simd::dispatch;
 use crate::{Control, Error, Result, memory};
 
 /// The cuts that [`Dendrogram::cut_many`] makes.
@@ -83,7 +84,7 @@ impl Dendrogram {
                     Some((done, before)) if done + 1 == step => {
                         let children = self.merges()[sequence[done]].children();
                         let [a, b] = children.map(|child| before[some_leaf[child]]);
-                        fearless_simd::dispatch!(job.level, _ => join_groups(before, a, b, labels));
+                        dispatch!(job.level, |_| join_groups(before, a, b, labels));
                     }
                     _ => labels.copy_from_slice(&self.labels_where(|row| ranks[row] < step)),
                 }

@@ -102,7 +102,8 @@ impl Dendrogram {
         })
     }
 
-    /// The node that leads each of the flat clusters in `labels`, in the order of SciPy's `leaders`.
+    /// The node that leads each of the flat clusters in `labels`, in the order of SciPy's
+    /// `leaders`.
     ///
     /// ```
     /// # let rows = [[0.0, 2.0, 1.0, 2.0], [1.0, 3.0, 4.0, 3.0]];

@@ -50,7 +50,7 @@ impl Dendrogram {
         }
         let scale = if options.full_heights { 1.0 } else { 0.5 };
         let mut text = String::new();
-        let mut steps = vec![Step::Open { node: 2 * leaves - 2, parent_height: 0.0 }];
+        let mut steps = vec![Step::Open { node: self.root(), parent_height: 0.0 }];
         while let Some(step) = steps.pop() {
             match step {
                 Step::Open { node, parent_height } if node < leaves => {

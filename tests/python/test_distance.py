@@ -233,11 +233,39 @@ def test_singular_covariance_names_the_column():
         pdist(np.c_[X, X[:, 0] + X[:, 1]], "mahalanobis")
 
 
-def test_output_is_exactly_symmetric():
-    X = np.random.default_rng(0).random((200, 7))
-    square = cdist(X, X.copy())
-    assert_array_equal(square, squareform(pdist(X)))
-    assert_array_equal(square, square.T)
+@pytest.mark.parametrize("metric", SAME_BITS + CLOSE)
+def test_output_is_exactly_symmetric(metric):
+    rng = np.random.default_rng(0)
+    X = rng.random((200, 17))
+    X = X > 0.5 if metric in COUNTING else X
+    for arguments in [{}, {"w": rng.random(17)}][: 1 + (metric in WEIGHTED)]:
+        square = cdist(X, X.copy(), metric, **arguments)
+        assert_array_equal(square, square.T)
+    assert_array_equal(cdist(X, X.copy()), squareform(pdist(X)))
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "canberra"])
+def test_a_huge_row_costs_tiny_ones_nothing(metric):
+    X = np.random.default_rng(0).random((60, 3)) * 1e-310
+    X[7], X[8] = [1.5e308, 1e308, 1e-310], [0.5e308, 1e308, 3e-310]
+    expected = squareform(scipy_distance.pdist(X, metric))
+    expected[7, 8] = expected[8, 7] = 0.25 if metric == "braycurtis" else 1
+    if metric == "braycurtis":
+        expected[7, :7] = expected[7, 9:] = expected[:7, 7] = expected[9:, 7] = 1
+    assert_close(squareform(pdist(X, metric)), expected)
+
+
+@pytest.mark.parametrize("metric", SAME_BITS)
+def test_few_pairs_have_the_bits_of_many(metric, simd_level):
+    rng = np.random.default_rng(0)
+    for columns in [1, 3, 8, 19, 64]:
+        X = rng.integers(0, 2 if metric in COUNTING else 9, (300, columns)) / 10
+        X[1], X[2], X[3], X[4, 0] = X[0], 0, 0, np.nan
+        given = {"seuclidean": {"V": rng.random(columns)}}.get(metric, {})
+        for arguments in [given, {"w": rng.random(columns)}][: 1 + (metric in WEIGHTED)]:
+            many = cdist(X, X, metric, **arguments)
+            for row in range(6):
+                assert_array_equal(cdist(X[[row]], X[:20], metric, **arguments), many[[row], :20])
 
 
 def test_float32_storage_and_out():

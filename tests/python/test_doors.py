@@ -191,6 +191,9 @@ def test_a_square_table_that_was_declared_data_stays_so():
     tree = clustrs.hclust(square, metric="euclidean")
     expected = tree.cophenetic_correlation(clustrs.dist(square, "euclidean"))
     assert tree.cophenetic_correlation(square) == expected
+    groups = clustrs.kmeans(square, 2, metric="cosine")
+    expected = clustrs.silhouette(square, groups.labels, "cosine").mean
+    assert clustrs.silhouette(square, groups).mean == expected
 
 
 @pytest.mark.parametrize(

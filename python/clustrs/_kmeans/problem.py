@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from clustrs._arrays import Floats, as_doubles
 from clustrs._extras import require
 from clustrs._kmeans.rows import Rows
+from clustrs._linkage import looks_like_distances
 from clustrs._tables.names import Names
 from clustrs._tables.partition import Partition
 from clustrs._tables.recipe import Recipe, Standardize
@@ -61,6 +62,7 @@ class Problem:
         metric = _METRIC_ALIASES.get(metric.lower(), metric.lower())
         recipe = Recipe("kmeans").updated(metric, {}, of=of, standardize=standardize, names=names)
         table = counted = recipe.read(data, names)
+        recipe = replace(recipe, square_is_data=looks_like_distances(table.values))
         if weights is not None:
             weights = read_weights(weights, table.observations)
             if recipe.standardize and weights.any() and not weights.all():

@@ -1,11 +1,12 @@
 //! One minus a cosine: of the rows as they are, centred, or ranked and centred.
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level, prelude::*};
 
 use super::{Columns, Kernel, largest_magnitude, term, unit_scale};
 use crate::Real;
 use crate::distance::tile::{Lanes, Term, Tile, deal};
 use crate::matrix::widen;
+use crate::simd::{dispatch, sort_key};
 
 /// The point from which the angle is seen.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +63,7 @@ impl Kernel for Angle {
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
-        dispatch!(level, _ => self.prepare_row(cells, features))
+        dispatch!(level, |_| self.prepare_row(cells, features))
     }
 
     fn fill(&self, tile: &mut Tile) {
@@ -134,14 +135,10 @@ fn rank(cells: &mut [f64]) {
 /// Visits each run of equal cells in ascending order, NaN aside, with the number of cells below it.
 /// The second of each pair is a column.
 pub(crate) fn for_each_run(cells: &[f64], mut visit: impl FnMut(usize, &[(i64, u32)])) {
-    // Integers sort in half the time. Adding zero makes both zeros one.
-    let key = |cell: f64| {
-        let bits = (cell + 0.0).to_bits() as i64;
-        bits ^ ((bits >> 63) & i64::MAX)
-    };
+    // Integers sort in half the time.
     let mut sorted = Vec::with_capacity(cells.len());
     let present = cells.iter().zip(0..).filter(|(cell, _)| !cell.is_nan());
-    sorted.extend(present.map(|(&cell, column)| (key(cell), column)));
+    sorted.extend(present.map(|(&cell, column)| (sort_key(cell), column)));
     sorted.sort_unstable_by_key(|pair| pair.0);
     let mut below = 0;
     for ties in sorted.chunk_by(|a, b| a.0 == b.0) {

@@ -1,11 +1,12 @@
 //! Metrics that count the columns in which two rows agree.
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level, prelude::*};
 
 use super::elementary::count;
 use super::{Columns, Kernel, copy_row, largest_magnitude, term};
 use crate::distance::Metric;
 use crate::distance::tile::{Lanes, Term, Tile};
+use crate::simd::dispatch;
 
 /// A metric of rows read as true and false. Without weights they are packed 64 to a feature.
 pub(super) struct Counts {
@@ -55,14 +56,16 @@ fn dice(both: f64, differ: f64) -> f64 {
 }
 
 /// A distance from the counts (both, only the first, only the second, neither) and their total.
+///
+/// It rounds alike if the two rows swap.
 #[inline(always)]
 pub(crate) fn from_counts(metric: &Metric, [both, u, v, neither]: [f64; 4], all: f64) -> f64 {
     match metric {
         Metric::Hamming => (u + v) / all,
         Metric::Jaccard if u + v == 0.0 => 0.0,
-        Metric::Jaccard => (u + v) / (both + u + v),
+        Metric::Jaccard => (u + v) / (both + (u + v)),
         Metric::Dice => dice(both, u + v),
-        Metric::RogersTanimoto => 2.0 * (u + v) / (all + u + v),
+        Metric::RogersTanimoto => 2.0 * (u + v) / (all + (u + v)),
         Metric::RussellRao => (all - both) / all,
         Metric::SokalSneath => 2.0 * (u + v) / (2.0 * (u + v) + both),
         Metric::Yule if u * v == 0.0 => 0.0,
@@ -96,12 +99,18 @@ impl Kernel for Counts {
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
         let mut set = 0;
-        dispatch!(level, _ => {
+        dispatch!(level, |_| {
             if self.columns.weights.is_some() {
-                features.iter_mut().zip(&*cells).for_each(|(to, &cell)| *to = f64::from(cell != 0.0));
+                features
+                    .iter_mut()
+                    .zip(&*cells)
+                    .for_each(|(to, &cell)| *to = f64::from(cell != 0.0));
             } else {
                 for (word, cells) in features.iter_mut().zip(cells.chunks(64)) {
-                    let bits = cells.iter().zip(0u64..).fold(0, |bits, (&cell, bit)| bits | u64::from(cell != 0.0) << bit);
+                    let bits = cells
+                        .iter()
+                        .zip(0u64..)
+                        .fold(0, |bits, (&cell, bit)| bits | u64::from(cell != 0.0) << bit);
                     *word = f64::from_bits(bits);
                     set += u64::from(bits.count_ones());
                 }

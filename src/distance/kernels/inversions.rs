@@ -5,12 +5,13 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, i32x8, prelude::*};
+use fearless_simd::{Level, i32x8, prelude::*};
 
 use super::Kernel;
 use super::kendall::distance;
 use crate::distance::points::{PANEL, Points};
 use crate::distance::tile::Tile;
+use crate::simd::dispatch;
 
 /// For each row of a panel, twice a rank. The low bit is free for marking one side of a merge.
 type Keys = [i32; PANEL];
@@ -20,8 +21,8 @@ const GAP: i32 = i32::MAX - 3;
 /// Fills the last block of a network. It sorts after all else, so it never moves.
 const PADDING: i32 = i32::MAX;
 
-/// Features hold integers: each column's key; then the present columns in ascending order, the first
-/// of each run of ties beside its length. The norm is their number.
+/// Features hold integers: each column's key; then the present columns in ascending order, the
+/// first of each run of ties beside its length. The norm is their number.
 pub(crate) struct Inversions {
     pub columns: usize,
     pub allows_gaps: bool,
@@ -264,7 +265,7 @@ impl Kernel for Inversions {
             for (row, sorted) in rows.clone().zip(&sorted) {
                 if tile.columns_of(row).start < columns.end.min(left + PANEL) {
                     let distances =
-                        dispatch!(tile.level, simd => sorted.distances(simd, &keys, &mut buffers));
+                        dispatch!(tile.level, |simd| sorted.distances(simd, &keys, &mut buffers));
                     tile.set_panel(row, left, &distances);
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level, prelude::*};
 
 use super::binary::add_set_bits;
 use super::elementary::count;
@@ -10,6 +10,7 @@ use super::inversions::Inversions;
 use super::{Kernel, largest_magnitude, term};
 use crate::distance::condensed::pair_count;
 use crate::distance::tile::{Lanes, Term, Tile};
+use crate::simd::dispatch;
 
 /// For wider rows, counting inversions is quicker.
 const MOST_COLUMNS_FOR_SIGNS: usize = 384;
@@ -62,9 +63,11 @@ impl Kernel for Signs {
         let words = bytemuck::cast_slice_mut::<f64, [u64; 2]>(features);
         words.fill([0; 2]);
         let mut position = 0;
-        dispatch!(level, _ => for (column, &cell) in cells.iter().enumerate() {
+        dispatch!(level, |_| for (column, &cell) in cells.iter().enumerate() {
             let mut later = &cells[column + 1..];
-            while let Some(run) = later.split_off(..later.len().min(64 - position % 64)).filter(|run| !run.is_empty()) {
+            while let Some(run) =
+                later.split_off(..later.len().min(64 - position % 64)).filter(|run| !run.is_empty())
+            {
                 let [up, down] = &mut words[position / 64];
                 for (&other, bit) in run.iter().zip(position as u64 % 64..) {
                     *up |= u64::from(other > cell) << bit;

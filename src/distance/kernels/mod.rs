@@ -11,13 +11,14 @@ pub(super) mod whitened;
 
 use std::sync::Arc;
 
-use fearless_simd::{Level, dispatch, f64x8, prelude::*};
+use fearless_simd::{Level, f64x8, prelude::*};
 
 pub(crate) use self::elementary::unit_scale;
 use super::Metric;
 use super::tile::{Lanes, Term, Tile};
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
+use crate::simd::dispatch;
 use crate::{Error, Matrix, Result, Values};
 
 /// A metric fitted to its tables.
@@ -79,9 +80,9 @@ pub(crate) fn fit(metric: &Metric, tables: &[Matrix], job: Job) -> Result<Arc<dy
             Arc::new(whitened::Mahalanobis::new(inverse_covariance.as_deref(), tables, job)?)
         }
         Metric::BrayCurtis => {
-            Arc::new(ratio::Ratio::new(ratio::Form::BrayCurtis, shape, tables, job)?)
+            Arc::new(ratio::Ratio { form: ratio::Form::BrayCurtis, columns: shape })
         }
-        Metric::Canberra => Arc::new(ratio::Ratio::new(ratio::Form::Canberra, shape, tables, job)?),
+        Metric::Canberra => Arc::new(ratio::Ratio { form: ratio::Form::Canberra, columns: shape }),
         Metric::JensenShannon => Arc::new(ratio::JensenShannon { columns }),
         Metric::Hamming | Metric::Dice if !binary()? => {
             Arc::new(binary::RawValues { metric: metric.clone(), columns: shape })
@@ -175,7 +176,7 @@ pub(crate) fn largest_magnitude(cells: &[f64]) -> f64 {
 /// Prepares a row by copying it. Its norm is its largest magnitude.
 fn copy_row(cells: &[f64], features: &mut [f64], level: Level) -> f64 {
     features.copy_from_slice(cells);
-    dispatch!(level, _ => largest_magnitude(cells))
+    dispatch!(level, |_| largest_magnitude(cells))
 }
 
 /// What kind of numbers the tables hold, NaN aside.
@@ -197,7 +198,11 @@ impl Extent {
         const BLOCK: usize = 1 << 16;
         let mut whole = Self { smallest: f64::INFINITY, largest: 0.0, binary: true };
         for values in slices {
-            let of_block = |block| with_slice!(values.slice(block), cells => dispatch!(job.level, simd => Self::of_cells(simd, cells)));
+            let of_block = |block| {
+                with_slice!(values.slice(block), |cells| dispatch!(job.level, |simd| {
+                    Self::of_cells(simd, cells)
+                }))
+            };
             whole = match values.len() {
                 len @ ..=BLOCK => whole.with(of_block(0..len)),
                 len => {

@@ -1,24 +1,25 @@
 //! Metrics for abundances: Bray-Curtis, Canberra and Jensen-Shannon.
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level, prelude::*};
 
 use super::elementary::ln;
-use super::{Columns, Extent, Kernel, copy_row, largest_magnitude, term, unit_scale};
+use super::{Columns, Kernel, copy_row, largest_magnitude, term, unit_scale};
 use crate::distance::tile::{Lanes, Term, Tile};
-use crate::job::Job;
-use crate::{Matrix, Result};
+use crate::simd::dispatch;
 
+#[derive(PartialEq)]
 pub(super) enum Form {
     BrayCurtis,
     Canberra,
 }
 
 pub(super) struct Ratio {
-    form: Form,
-    columns: Columns,
-    /// Below 1 only if sums of the cells could overflow. The ratios do not change.
-    scale: f64,
+    pub form: Form,
+    pub columns: Columns,
 }
+
+/// Sums of larger cells could overflow.
+const HUGE: f64 = 1e290;
 
 term!(GapAndTotal<1, 2>, |[gap, total], [u], [v]| [gap + (u - v).abs(), total + (u + v).abs()]);
 term!(RelativeGap<1, 1>, |[sum], [u], [v]| {
@@ -27,9 +28,22 @@ term!(RelativeGap<1, 1>, |[sum], [u], [v]| {
 });
 
 impl Ratio {
-    pub fn new(form: Form, columns: Columns, tables: &[Matrix], job: Job) -> Result<Self> {
-        let huge = Extent::of_tables(tables, job)?.largest > 1e290;
-        Ok(Self { form, columns, scale: if huge { 0.5f64.powi(64) } else { 1.0 } })
+    /// The distance by way of cells scaled down, which leaves the ratios as they are.
+    fn careful(&self, cells: impl Iterator<Item = (f64, f64)>) -> f64 {
+        let (mut gaps, mut totals, small) = (0.0, 0.0, 0.5_f64.powi(64));
+        for (column, (u, v)) in cells.enumerate() {
+            let is_huge = self.form == Form::BrayCurtis || u.abs().max(v.abs()) > HUGE;
+            let (u, v) = if is_huge { (u * small, v * small) } else { (u, v) };
+            let (gap, weight) = ((u - v).abs(), self.columns.weight(column));
+            match self.form {
+                Form::BrayCurtis => {
+                    (gaps, totals) = (gaps + gap * weight, totals + (u + v).abs() * weight)
+                }
+                Form::Canberra if gap != 0.0 => gaps += gap / (u.abs() + v.abs()) * weight,
+                Form::Canberra => {}
+            }
+        }
+        if self.form == Form::BrayCurtis { gaps / totals } else { gaps }
     }
 }
 
@@ -43,21 +57,27 @@ impl Kernel for Ratio {
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
-        cells.iter_mut().for_each(|cell| *cell *= self.scale);
         copy_row(cells, features, level)
     }
 
     fn copies_rows(&self) -> bool {
-        self.scale == 1.0
+        true
     }
 
     fn fill(&self, tile: &mut Tile) {
-        match self.form {
-            Form::Canberra => self.columns.sum(tile, RelativeGap),
-            Form::BrayCurtis => {
-                self.columns.sum(tile, GapAndTotal);
-                tile.conclude(|[gap, total], _, _| gap / total);
-            }
+        let (first, second) = (tile.first, tile.second);
+        let largest = [&first.norms[tile.rows.clone()], &second.norms[tile.columns.clone()]];
+        let has_huge = largest.into_iter().flatten().fold(false, |any, &norm| any | (norm > HUGE));
+        if self.form == Form::Canberra {
+            self.columns.sum(tile, RelativeGap);
+        } else {
+            self.columns.sum(tile, GapAndTotal);
+            let ratio = |[gap, total]: [f64; 2], _, _| gap / total;
+            if has_huge { tile.finish(ratio) } else { tile.conclude(ratio) }
+        }
+        if has_huge {
+            let cells = |row, column| first.features_of(row).zip(second.features_of(column));
+            tile.repair(|_, u, v| u.max(v) > HUGE, |row, column| self.careful(cells(row, column)));
         }
     }
 }
@@ -92,7 +112,9 @@ impl Kernel for JensenShannon {
         }
         let scale = unit_scale(largest);
         let total: f64 = cells.iter().map(|cell| cell * scale).sum();
-        dispatch!(level, simd => for (feature, cell) in features.as_chunks_mut().0.iter_mut().zip(&*cells) {
+        dispatch!(level, |simd| for (feature, cell) in
+            features.as_chunks_mut().0.iter_mut().zip(&*cells)
+        {
             *feature = with_entropy(simd, cell * scale / total);
         });
         0.0

@@ -1,6 +1,6 @@
 //! Metrics that divide out the spread of the columns: standardised Euclidean and Mahalanobis.
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level, prelude::*};
 
 use super::norm::SAFE_SUMS;
 use super::{Extent, Kernel, largest_magnitude, term, unit_scale};
@@ -8,6 +8,7 @@ use crate::distance::spread::{Spread, count_rows};
 use crate::distance::tile::{Lanes, Term, Tile, deal, fuses};
 use crate::job::Job;
 use crate::matrix::blocks;
+use crate::simd::dispatch;
 use crate::{Error, Matrix, Result, memory};
 
 fn inverse_covariance(
@@ -34,7 +35,9 @@ fn inverse_covariance(
             for ((cell, scale), mean) in cells.iter_mut().zip(scales).zip(means) {
                 *cell = *cell * scale - mean;
             }
-            dispatch!(job.level, _ => for (sums, &cell) in sums.chunks_mut(columns).zip(&cells[band.clone()]) {
+            dispatch!(job.level, |_| for (sums, &cell) in
+                sums.chunks_mut(columns).zip(&cells[band.clone()])
+            {
                 add_multiple(sums, cell, &cells);
             });
         }
@@ -169,7 +172,7 @@ impl Kernel for Standardised {
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
-        dispatch!(level, _ => {
+        dispatch!(level, |_| {
             cells.iter_mut().zip(&self.scales).for_each(|(cell, scale)| *cell *= scale);
             deal(cells, features);
             largest_magnitude(cells)
@@ -251,7 +254,7 @@ impl Kernel for Mahalanobis {
             given[k] = cell * self.scales[k];
             pairs[k] = centred(given[k], k);
         }
-        dispatch!(level, _ => self.transform(&pairs[..given.len()], cells));
+        dispatch!(level, |_| self.transform(&pairs[..given.len()], cells));
         let mut size = 0.0;
         for (k, pair) in pairs.as_chunks_mut().0.iter_mut().enumerate() {
             *pair = [centred(given[k], k), cells[k]];

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::RwLock;
 
-use fearless_simd::{Level, dispatch, f64x8, prelude::*, u64x8};
+use fearless_simd::{Level, f64x8, prelude::*, u64x8};
 
 use super::{Line, Shared, is_flat, lanes};
 use crate::distance::Metric;
@@ -14,6 +14,7 @@ use crate::distance::kernels::angle::Product;
 use crate::distance::kernels::{Kernel, largest_magnitude, unit_scale};
 use crate::distance::points::{PANEL, Points};
 use crate::distance::tile::Tile;
+use crate::simd::{dispatch, sum_of};
 
 /// A pair is redone if a row's spread over the shared columns is less than this share of its whole
 /// spread, since too many digits then cancel.
@@ -28,7 +29,8 @@ pub(super) struct Angle {
     shared: Shared,
     roots: Vec<f64>,
     centres: bool,
-    /// The rows as they came, for the rare pairs that are redone. In the panels they would slow all.
+    /// The rows as they came, for the rare pairs that are redone. In the panels they would slow
+    /// all.
     given: RwLock<Vec<Vec<f64>>>,
 }
 
@@ -131,7 +133,7 @@ impl Angle {
         out: &mut [Totals],
         level: Level,
     ) {
-        dispatch!(level, simd => for (totals, ends) in out.iter_mut().zip(ends.windows(2)) {
+        dispatch!(level, |simd| for (totals, ends) in out.iter_mut().zip(ends.windows(2)) {
             self.totals_outside::<_, WEIGH>(simd, panel, &columns[ends[0]..ends[1]], totals);
         });
     }
@@ -236,7 +238,7 @@ impl Kernel for Angle {
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
-        let squares = dispatch!(level, simd => self.prepare_row(simd, cells, features));
+        let squares = dispatch!(level, |simd| self.prepare_row(simd, cells, features));
         let (copy, place) = (cells.to_vec(), self.features() - 1);
         let mut given = self.given.write().expect("held only to push");
         features[place] = given.len() as f64;
@@ -247,25 +249,10 @@ impl Kernel for Angle {
 
     fn fill(&self, tile: &mut Tile) {
         tile.sum(Product, self.roots.len());
-        dispatch!(tile.level, simd => self.distances(simd, tile));
+        dispatch!(tile.level, |simd| self.distances(simd, tile));
         let given = self.given.read().expect("held only to push");
         self.shared.repair(tile, |points, row| {
             given[points.panel(row)[self.features() - 1][row % PANEL] as usize].iter().copied()
         });
     }
-}
-
-/// The sum of `term` over two slices, in an order that vectorises and is the same everywhere.
-#[inline(always)]
-pub(crate) fn sum_of(first: &[f64], second: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    let ((first, first_rest), (second, second_rest)) =
-        (first.as_chunks::<16>(), second.as_chunks::<16>());
-    let mut sums = [0.0; 16];
-    for (first, second) in first.iter().zip(second) {
-        for lane in 0..16 {
-            sums[lane] += term(first[lane], second[lane]);
-        }
-    }
-    let rest = first_rest.iter().zip(second_rest).map(|(&a, &b)| term(a, b));
-    sums.iter().sum::<f64>() + rest.sum::<f64>()
 }

@@ -2,22 +2,22 @@
 
 mod angle;
 mod ranks;
+mod shared;
 mod signs;
 mod sums;
 
 use std::sync::Arc;
 
-pub(crate) use self::angle::sum_of;
+use self::shared::Shared;
 use super::Metric;
 use super::condensed::Condensed;
+use super::defined::{NO_VARIANCE, ensure_zeros_and_ones};
 use super::kernels::inversions::Inversions;
 use super::kernels::{self, Extent, Kernel};
 use super::pairwise::condensed;
 use super::points::{PANEL, Points};
 use super::standardize::{ensure_no_infinity, summarize_columns};
-use super::tile::Tile;
 use crate::job::Job;
-use crate::matrix::{blocks, widen, with_slice};
 use crate::{Control, Error, Matrix, Result, Values};
 
 /// Like [`pdist`](super::pdist), but a NaN cell is a missing value, and every distance is finite.
@@ -49,31 +49,16 @@ pub fn pairwise_complete(
 pub(crate) fn defined_distances(table: Matrix, metric: &Metric, job: Job) -> Result<Vec<f64>> {
     let [points] = prepare([table], metric, job)?;
     let distances = condensed(&points, job)?;
-    let view = Condensed::new(&distances)?;
-    job.sized(distances.len()).for_each(blocks(table.rows(), 16), |rows| {
-        rows.into_iter().try_for_each(|row| {
-            let found = with_slice!(view.after(row), later => first_undefined(later));
-            found.map_or(Ok(()), |(offset, value)| {
-                let other = row + 1 + offset;
-                Err(explain(metric, [(row, table.row(row)), (other, table.row(other))], value))
-            })
-        })
-    })?;
+    if let Err(error) = Condensed::new(&distances)?.ensure(f64::is_finite, "", job) {
+        let Error::InvalidDistance { first, second, value, .. } = error else { return Err(error) };
+        return Err(explain(metric, [first, second].map(|row| (row, table.row(row))), value));
+    }
     Ok(distances)
 }
 
 /// For columns drawn from a table with gaps that was checked already. Some distances may be NaN.
 pub(crate) fn unchecked_distances(sample: Matrix, metric: &Metric, job: Job) -> Result<Vec<f64>> {
     condensed(&Points::prepare(sample, fit(metric, &[sample], true, job)?, job)?, job)
-}
-
-/// The place and value of the first distance that is NaN or infinite.
-#[inline(always)]
-pub(crate) fn first_undefined(distances: &[impl crate::Real]) -> Option<(usize, f64)> {
-    let values = || distances.iter().map(|&distance| widen(distance));
-    // A fold has no early exit, so it vectorises.
-    let finite = values().fold(true, |all, distance| all & distance.is_finite());
-    if finite { None } else { values().enumerate().find(|(_, distance)| !distance.is_finite()) }
 }
 
 pub(crate) fn has_gaps(table: Matrix, job: Job) -> Result<bool> {
@@ -136,10 +121,7 @@ fn check(table: Matrix, metric: &Metric, job: Job) -> Result<bool> {
     metric.validate(table.columns())?;
     ensure_no_infinity(table, job)?;
     match metric.split_weights().0 {
-        Metric::Dice => {
-            let reason = "dice needs values of 0 and 1; convert the table with `table != 0`";
-            table.ensure_cells(|cell| cell == 0.0 || cell == 1.0 || cell.is_nan(), reason, job)?;
-        }
+        Metric::Dice => ensure_zeros_and_ones(table, job)?,
         Metric::Mahalanobis { .. } => {
             let reason = "mahalanobis allows no missing values; drop or fill them in first";
             table.ensure_cells(|cell| !cell.is_nan(), reason, job)?;
@@ -171,8 +153,7 @@ fn deviations(variances: Option<&[f64]>, table: Matrix, job: Job) -> Result<Vec<
     };
     match deviations.iter().position(|&deviation| deviation == 0.0 || deviation.is_nan()) {
         Some(column) if table.rows() > 1 => {
-            let reason = "has no variance for seuclidean to divide by; drop it";
-            Err(Error::InvalidColumn { column, reason })
+            Err(Error::InvalidColumn { column, reason: NO_VARIANCE })
         }
         _ => Ok(deviations),
     }
@@ -220,71 +201,6 @@ pub(crate) fn explain(metric: &Metric, pair: [(usize, Values); 2], value: f64) -
         }
     };
     Error::InvalidDistance { first, second, value, reason }
-}
-
-/// The definition that the kernels speed up: the plain metric on a pair's shared columns.
-struct Shared {
-    /// Without its weights. Standardised Euclidean is Euclidean here, on divided columns.
-    metric: Metric,
-    weights: Vec<f64>,
-    weighted: bool,
-    total_weight: f64,
-}
-
-impl Shared {
-    fn new(metric: &Metric, weights: Option<&[f64]>, columns: usize) -> Self {
-        let metric = match metric {
-            Metric::SEuclidean { .. } => Metric::Euclidean,
-            metric => metric.clone(),
-        };
-        let weighted = weights.is_some();
-        let weights = weights.map_or_else(|| vec![1.0; columns], <[f64]>::to_vec);
-        Self { metric, weighted, total_weight: weights.iter().sum(), weights }
-    }
-
-    fn is_binary(&self) -> bool {
-        use Metric::*;
-        matches!(self.metric, Jaccard | Dice | RogersTanimoto | RussellRao | SokalSneath | Yule)
-    }
-
-    /// Redoes each pair that a kernel left NaN, from the `cells` of its two points.
-    fn repair<'a, Cells: Iterator<Item = f64>>(
-        &self,
-        tile: &mut Tile<'a>,
-        cells: impl Fn(&'a Points, usize) -> Cells,
-    ) {
-        let (first, second) = (tile.first, tile.second);
-        tile.repair(
-            |distance, u, v| distance.is_nan() & !u.is_nan() & !v.is_nan(),
-            |row, column| {
-                let cells = cells(first, row).zip(cells(second, column));
-                self.distance(cells).unwrap_or(f64::NAN)
-            },
-        );
-    }
-
-    fn distance(&self, cells: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
-        let (mut table, mut second, mut weights) = (Vec::new(), Vec::new(), Vec::new());
-        for ((u, v), &weight) in cells.zip(&self.weights) {
-            if !u.is_nan() && !v.is_nan() && weight > 0.0 {
-                table.push(u);
-                second.push(v);
-                weights.push(weight);
-            }
-        }
-        table.append(&mut second);
-        let table = Matrix::new(&table, 2, weights.len()).ok().filter(|_| !weights.is_empty())?;
-        let stretch = self.total_weight / weights.iter().sum::<f64>();
-        let stretch = match self.metric.exponents() {
-            Some((_, r)) => stretch.powf(1.0 / r),
-            None if self.metric == Metric::Canberra => stretch,
-            None => 1.0,
-        };
-        let metric = self.metric.clone();
-        let metric = if self.weighted { metric.weighted(weights) } else { metric };
-        let job = Job::new(None).serial();
-        Some(stretch * condensed(&Points::new(table, &metric, job).ok()?, job).ok()?[0])
-    }
 }
 
 /// One value for each point of a panel.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Level;
 
 use super::{Line, is_flat, lanes};
 use crate::distance::kernels::Kernel;
@@ -13,6 +13,7 @@ use crate::distance::kernels::angle::for_each_run;
 use crate::distance::kernels::kendall::distance;
 use crate::distance::points::{PANEL, Points};
 use crate::distance::tile::Tile;
+use crate::simd::dispatch;
 
 /// Features are four planes: 1 for each present cell and 0 for a gap; the present columns in
 /// ascending order; and for each column, how many cells are below it and how many not above it.
@@ -145,6 +146,6 @@ impl Kernel for Ranks {
     }
 
     fn fill(&self, tile: &mut Tile) {
-        dispatch!(tile.level, _ => self.spearman(tile));
+        dispatch!(tile.level, |_| self.spearman(tile));
     }
 }

@@ -3,6 +3,7 @@
 //! A norm is convex, so the mean distance between two clusters is at least that between their
 //! centres. The greatest distance is at least the root of the mean squared distance.
 
+use super::groups::LEAST_SHARE;
 use crate::job::{Job, Scatter};
 use crate::linkage::Method;
 use crate::linkage::forests::Clusters;
@@ -10,6 +11,7 @@ use crate::linkage::space::Space;
 use crate::linkage::summaries::Summaries;
 use crate::search::kdtree::MOST_COLUMNS;
 use crate::search::{Norm, Shape, Sites};
+use crate::simd::{greater, lesser};
 use crate::{Result, memory};
 
 /// Up to this many pairs, trying all beats bounding them.
@@ -87,7 +89,7 @@ impl<'a> Clouds<'a> {
         for point in a.chunks_exact(columns) {
             for other in b.chunks_exact(columns) {
                 let cost = self.between(point, other);
-                best = if cost > best { cost } else { best };
+                best = greater(cost, best);
             }
             if best > cap {
                 break;
@@ -143,10 +145,7 @@ impl<'a> Clouds<'a> {
         let (columns, mut bounds) = (self.space().columns, [[0.0; 2]; MOST_COLUMNS]);
         for (axis, bounds) in bounds[..columns].iter_mut().enumerate() {
             let widen = |[low, high]: [f64; 2], point: &[f64]| {
-                [
-                    if point[axis] < low { point[axis] } else { low },
-                    if point[axis] > high { point[axis] } else { high },
-                ]
+                [lesser(point[axis], low), greater(point[axis], high)]
             };
             *bounds = points.chunks_exact(columns).fold([f64::INFINITY, f64::NEG_INFINITY], widen);
         }
@@ -156,10 +155,7 @@ impl<'a> Clouds<'a> {
     /// The cost to the far corner of a box. Rounding is monotone, so it bounds every point's.
     #[inline(always)]
     fn reach(&self, point: &[f64], bounds: &Bounds) -> f64 {
-        let gaps = point
-            .iter()
-            .zip(bounds)
-            .map(|(x, [low, high])| if x - low > high - x { x - low } else { high - x });
+        let gaps = point.iter().zip(bounds).map(|(x, [low, high])| greater(x - low, high - x));
         self.space().squared_norm(gaps)
     }
 }
@@ -223,11 +219,10 @@ impl Clusters for Clouds<'_> {
         let summaries = &*self.summaries;
         let work = pairs.len() * (200 + self.effort() / 100);
         let (points, shares) = (Scatter::new(&mut self.points), Scatter::new(&mut self.shares));
-        // SAFETY: each cluster is in one pair, so its task alone uses its parts, and takes them once.
-        let parts = |site: u32| unsafe {
-            let site = site as usize..site as usize + 1;
-            (&mut points.slice_mut(site.clone())[0], &mut shares.slice_mut(site)[0])
-        };
+        // SAFETY: each cluster is in one pair, so its task alone uses its parts, and takes them
+        // once.
+        let parts =
+            |site: u32| unsafe { (points.get_mut(site as usize), shares.get_mut(site as usize)) };
         job.sized(work).for_each(pairs.chunks(128), |pairs| {
             for &[kept, gone] in pairs {
                 let ((points, shares), (other_points, other_shares)) = (parts(kept), parts(gone));
@@ -237,7 +232,8 @@ impl Clusters for Clouds<'_> {
                     for (half, pair) in halves.iter().zip([[gone, kept], [kept, gone]]) {
                         let share = summaries.share(pair);
                         union.extend(
-                            half.iter().map(|&part| if part < 1e-200 { 0.0 } else { part * share }),
+                            half.iter()
+                                .map(|&part| if part < LEAST_SHARE { 0.0 } else { part * share }),
                         );
                     }
                     (*shares, *other_shares) = (union, Vec::new());

@@ -8,6 +8,9 @@ use crate::linkage::assemble::{DisjointSets, Join};
 use crate::linkage::{Method, Options};
 use crate::{Result, memory};
 
+/// A smaller share counts for nothing, and subnormal numbers are slow.
+pub(super) const LEAST_SHARE: f64 = 1e-200;
+
 /// Largest first. Each goes by the row of its first point.
 pub(super) struct Groups {
     pub method: Method,
@@ -31,7 +34,7 @@ impl Groups {
         let mut sizes = memory::collect((0..count).map(|row| options.weight(row)))?;
         let mut members = memory::collect((0..count).map(|_| 1u32))?;
         let (mut sets, mut steps) =
-            (DisjointSets::try_new(count)?, memory::with_capacity(joins.len())?);
+            (DisjointSets::new(count)?, memory::with_capacity(joins.len())?);
         for join in joins {
             let [kept, gone] = join.rows.map(|row| sets.find(row) as usize);
             let share = |own: usize, other: usize| options.method.share(sizes[other], sizes[own]);
@@ -43,8 +46,7 @@ impl Groups {
         let mut roots = memory::collect(0..count as u32)?;
         let mut shares = memory::collect((0..count).map(|_| 1.0))?;
         for ([kept, gone], parts) in steps.into_iter().rev() {
-            // A share this small counts for nothing, and subnormal numbers are slow.
-            let whole = if shares[kept] < 1e-200 { 0.0 } else { shares[kept] };
+            let whole = if shares[kept] < LEAST_SHARE { 0.0 } else { shares[kept] };
             (roots[gone], shares[kept], shares[gone]) =
                 (roots[kept], whole * parts[0], whole * parts[1]);
         }

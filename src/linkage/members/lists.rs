@@ -10,10 +10,10 @@ use super::nearest::{Entry, List, lock, nearest_lists};
 use super::pass::{Gauge, Scratch};
 use crate::job::Job;
 use crate::linkage::Method;
-use crate::linkage::assemble::rank;
 use crate::linkage::rounds::{Forest, Found};
 use crate::linkage::ties::Ties;
 use crate::search::NONE;
+use crate::simd::sort_key;
 use crate::{Result, memory};
 
 /// A union of more groups than this waits for the next pass, where its distances come in bulk.
@@ -169,7 +169,7 @@ impl<'a> Lists<'a> {
         let mut effort = 0;
         // The least entry is the nearest once it is exact, and so is every one that could tie.
         loop {
-            let key = |entry: &Entry| (rank(entry.cost), !entry.exact, entry.node);
+            let key = |entry: &Entry| (sort_key(entry.cost), !entry.exact, entry.node);
             let least = list.entries.iter().copied().min_by_key(key);
             let Some(least) = least.filter(|least| tolerance.above(least.cost) <= bound) else {
                 return Ok(Found::unknown(cluster));

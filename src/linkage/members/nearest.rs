@@ -2,13 +2,13 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use fearless_simd::{dispatch, f64x8, prelude::*};
+use fearless_simd::{f64x8, prelude::*};
 
 use super::pass::{Gauge, Scratch, for_each_block};
 use crate::job::Job;
-use crate::linkage::assemble::rank;
-use crate::search::set_bits;
 use crate::search::shortlist::Limit;
+use crate::simd::sort_key;
+use crate::simd::{dispatch, set_bits};
 use crate::{Result, memory};
 
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ impl List {
     /// Keeps the nearest `len`.
     pub fn truncate(&mut self, len: usize) {
         if self.entries.len() > len {
-            let order = |entry: &Entry| (rank(entry.cost), entry.node);
+            let order = |entry: &Entry| (sort_key(entry.cost), entry.node);
             let bound = self.entries.select_nth_unstable_by_key(len, order).1.cost;
             self.bound = bound.min(self.bound);
             self.entries.truncate(len);
@@ -71,7 +71,7 @@ fn guess_bounds(gauge: &dyn Gauge, len: usize, job: Job) -> Result<Vec<f64>> {
         let (scratch, mut rest) = (&mut Scratch::default(), vec![0.0; columns.len()]);
         for &rows in sample.iter().filter(|&&rows| rows != columns) {
             let costs = gauge.measure(rows.clone(), columns.clone(), scratch, job)?;
-            dispatch!(job.level, _ => for costs in costs.chunks(costs.len() / rows.len()) {
+            dispatch!(job.level, |_| for costs in costs.chunks(costs.len() / rows.len()) {
                 rest.copy_from_slice(&costs[..columns.len()]);
                 for least in &mut least {
                     for (least, rest) in least.iter_mut().zip(&mut rest) {
@@ -112,14 +112,16 @@ pub(super) fn nearest_lists(gauge: &dyn Gauge, len: usize, job: Job) -> Result<V
     for_each_block(gauge, job, &|rows, columns, costs| {
         let column_limits: Vec<f64> = limits[columns.clone()].iter().map(Limit::get).collect();
         let (stride, mut found) = (costs.len() / rows.len(), Vec::with_capacity(256));
-        dispatch!(job.level, simd => for (row, costs) in rows.zip(costs.chunks(stride)) {
+        dispatch!(job.level, |simd| for (row, costs) in rows.zip(costs.chunks(stride)) {
             let (own, costs) = (limits[row].get(), &costs[..columns.len()]);
             let runs = costs.chunks(64).zip(column_limits.chunks(64));
             for ((costs, limits), start) in runs.zip(columns.clone().step_by(64)) {
                 for offset in set_bits(within_either(simd, costs, own, limits)) {
                     let (column, cost) = (start + offset, costs[offset]);
                     found.extend((column > row && cost <= own).then_some((row, column, cost)));
-                    found.extend((column > row && cost <= limits[offset]).then_some((column, row, cost)));
+                    found.extend(
+                        (column > row && cost <= limits[offset]).then_some((column, row, cost)),
+                    );
                 }
             }
         });

@@ -1,11 +1,11 @@
 //! Lower bounds on the distances between clusters, from their members' 16-bit codes.
 //!
-//! A *stack* holds sixteen clusters of about one size, a lane each, with one member of each in every
-//! panel. A maximum or a mean over members then never leaves its lane.
+//! A *stack* holds sixteen clusters of about one size, a lane each, with one member of each in
+//! every panel. A maximum or a mean over members then never leaves its lane.
 
 use std::ops::Range;
 
-use fearless_simd::{dispatch, f32x16, f64x8, i32x16, prelude::*};
+use fearless_simd::{f32x16, f64x8, i32x16, prelude::*};
 
 use super::groups::Groups;
 use super::pass::{Gauge, Scratch};
@@ -14,13 +14,12 @@ use crate::linkage::Method;
 use crate::linkage::space::Space;
 use crate::search::Sites;
 use crate::search::cells::encode;
-use crate::search::screen::{Codes, PANEL, Panels, Quantiser};
+use crate::search::screen::{Codes, PANEL, Panels, QUERIES, Quantiser};
+use crate::simd::dispatch;
 use crate::{Result, memory};
 
 /// The most points in a block of several stacks.
 const BLOCK: usize = 96;
-/// Points that share each load of a panel.
-const QUERIES: usize = 4;
 
 /// The points, exactly and in 16 bits.
 pub(in crate::linkage) struct Screen<'a> {
@@ -151,7 +150,7 @@ impl Gauge for Stacks<'_> {
         let (blur, step) = (quantiser.blur(), 1.0 / quantiser.unit());
         let mut group = rows.start;
         let uncancelled = points.clone().step_by(QUERIES).take_while(|_| job.check().is_ok());
-        dispatch!(job.level, simd => for top in uncancelled {
+        dispatch!(job.level, |simd| for top in uncancelled {
             // For each point: its code, its row of costs, whether it begins that, and its factor.
             let (mut queries, mut targets) = ([&[][..]; QUERIES], [(0, false, 0.0); QUERIES]);
             for at in 0..QUERIES {
@@ -165,7 +164,8 @@ impl Gauge for Stacks<'_> {
                 let bounds = self.to_stack(simd, queries, first + stack, blur);
                 for at in (0..QUERIES).take_while(|at| top + at < points.end) {
                     let ((row, begins, factor), (low, high)) = (targets[at], bounds[at].widen());
-                    let cells = costs[(row * stacks + stack) * PANEL..][..PANEL].chunks_exact_mut(8);
+                    let cells =
+                        costs[(row * stacks + stack) * PANEL..][..PANEL].chunks_exact_mut(8);
                     for (cells, bound) in cells.zip([low, high]) {
                         let (total, bound) = (f64x8::from_slice(simd, cells), bound * factor);
                         match (begins, is_maximum) {
@@ -183,7 +183,7 @@ impl Gauge for Stacks<'_> {
 
     fn cost(&self, a: usize, b: usize, _: &mut Scratch, job: Job) -> Result<f64> {
         let (groups, mut total) = (self.groups, 0.0);
-        dispatch!(job.level, _ => for x in groups.members(a) {
+        dispatch!(job.level, |_| for x in groups.members(a) {
             for y in groups.members(b) {
                 let cost = self.screen.space.cost(groups.rows[x], groups.rows[y], f64::INFINITY);
                 let cost = if groups.method == Method::Complete { cost } else { cost.sqrt() };

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use fearless_simd::dispatch;
-
 use super::groups::Groups;
 use super::pass::{Gauge, Scratch, for_each_block};
 use crate::Result;
@@ -14,6 +12,7 @@ use crate::distance::tile::{Pairs, TILE_COLUMNS};
 use crate::job::{Job, Scatter};
 use crate::linkage::Method;
 use crate::linkage::assemble::ensure_usable;
+use crate::simd::{dispatch, first_undefined, greater};
 
 /// The most points in a block of several clusters.
 const BLOCK: usize = 192;
@@ -63,12 +62,15 @@ impl<'a> Tiles<'a> {
         walk_tiles(first, second, Pairs::All, job, tile, |tile| {
             let ends = &groups.starts[rows.start + 1..=rows.end];
             let mut row = ends.partition_point(|&end| end as usize <= tile.rows.start);
-            dispatch!(job.level, _ => for point in tile.rows.clone() {
+            dispatch!(job.level, |_| for point in tile.rows.clone() {
                 row += usize::from(ends[row] as usize == point);
                 let totals = &mut totals[row * stride + tile.columns.start - left..];
-                let (pairs, share) = (totals.iter_mut().zip(tile.distances(point)), groups.shares[point]);
+                let (pairs, share) =
+                    (totals.iter_mut().zip(tile.distances(point)), groups.shares[point]);
                 match groups.method {
-                    Method::Complete => pairs.for_each(|(total, &next)| *total = larger(*total, next)),
+                    Method::Complete => {
+                        pairs.for_each(|(total, &next)| *total = larger(*total, next))
+                    }
                     _ => pairs.for_each(|(total, distance)| *total += share * distance),
                 }
             });
@@ -117,7 +119,7 @@ impl<'a> Tiles<'a> {
 /// The larger of a total and a distance, or NaN once any distance is not finite.
 #[inline(always)]
 fn larger(total: f64, distance: f64) -> f64 {
-    (if distance > total { distance } else { total }) + distance * 0.0
+    greater(distance, total) + distance * 0.0
 }
 
 impl Gauge for Tiles<'_> {
@@ -160,7 +162,7 @@ impl Gauge for Tiles<'_> {
                 _ => self.fold_columns(&columns, span, by_column, costs, |a, b, by| a + by * b),
             }
         }
-        if !dispatch!(job.level, _ => costs.iter().fold(true, |all, cost| all & cost.is_finite())) {
+        if dispatch!(job.level, |_| first_undefined(costs)).is_some() {
             for (row, costs) in rows.zip(costs.chunks(width)) {
                 for (column, &cost) in columns.clone().zip(costs).filter(|pair| pair.0 != row) {
                     ensure_usable(groups.name(row) as usize, groups.name(column) as usize, cost)?;

@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 
 use crate::distance::points::Points;
-use crate::distance::tile::{Pairs, Tile};
 use crate::job::Job;
 use crate::linkage::stored::Update;
 use crate::linkage::{Method, Options};
@@ -94,10 +93,8 @@ impl<'a> History<'a> {
     /// The pair's distance, or else adds those that it waits for to the pending ones.
     fn derive(&mut self, [older, younger]: [Node; 2]) -> Option<f64> {
         let Some(&Union { halves: [x, y], .. }) = self.union(younger) else {
-            let [first, second] =
-                [older, younger].map(|row| (self.points, row as usize..row as usize + 1));
-            let tile = Tile::compute(first, second, Pairs::All, self.job.level, &mut self.scratch);
-            return Some(tile.distances(older as usize)[0]);
+            let [a, b] = [older, younger].map(|row| row as usize);
+            return Some(self.points.distance(a, b, self.job.level, &mut self.scratch));
         };
         let needs_gap = self.options.method == Method::Ward;
         let mut ask = |pair| {

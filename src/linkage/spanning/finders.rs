@@ -1,7 +1,5 @@
 //! The three ways to find a point's nearest neighbours outside its component.
 
-use fearless_simd::dispatch;
-
 use super::{Finder, Round};
 use crate::distance::pairwise::for_each_tile;
 use crate::distance::points::Points;
@@ -12,8 +10,8 @@ use crate::linkage::forests::LISTED;
 use crate::linkage::space::Space;
 use crate::search::cells::Cells;
 use crate::search::kdtree::{KdTree, Queries};
-use crate::search::set_bits;
 use crate::search::shortlist::{Labels, Limit, Shortlist};
+use crate::simd::{dispatch, set_bits};
 use crate::{Result, memory};
 
 /// Neighbours kept for each point when a kd-tree makes searching again cheap.
@@ -137,9 +135,14 @@ impl Finder<LISTED> for TileFinder<'_> {
                 for (((distances, column_limits), labels), start) in runs.zip(columns.step_by(64)) {
                     let own = limits[point as usize].get();
                     let pairs = distances.iter().zip(column_limits).zip(labels).zip(0u64..);
-                    let open = dispatch!(job.level, _ => pairs.fold(0, |open, (((&distance, &limit), &other), bit)| {
-                        open | u64::from(!((distance > own) & (distance > limit)) & (other != label)) << bit
-                    }));
+                    let open = dispatch!(job.level, |_| pairs.fold(
+                        0,
+                        |open, (((&distance, &limit), &other), bit)| {
+                            open | u64::from(
+                                !((distance > own) & (distance > limit)) & (other != label),
+                            ) << bit
+                        }
+                    ));
                     for offset in set_bits(open) {
                         let (other, distance) = ((start + offset) as u32, distances[offset]);
                         ensure_usable(point as usize, other as usize, distance)?;

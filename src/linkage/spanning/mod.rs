@@ -12,12 +12,12 @@ use std::collections::BinaryHeap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub(super) use self::finders::{KdFinder, LISTED_IN_KD_TREE, ScreenFinder, TileFinder};
-use super::assemble::{DisjointSets, Join, rank};
+use super::assemble::{DisjointSets, Join};
 use super::ties::Ties;
 use crate::distance::points::Points;
-use crate::distance::tile::{Pairs, Tile};
 use crate::job::Job;
 use crate::search::shortlist::{Limit, Shortlists};
+use crate::simd::sort_key;
 use crate::{Result, memory};
 
 const CHUNK: usize = 1 << 13;
@@ -128,7 +128,7 @@ pub(super) fn edges<const K: usize, F: Finder<K>>(
             (!is_repeat).then(|| (linked, Join { rows, height: best[own].get() }))
         })?;
         drop(chosen);
-        let mut sets = DisjointSets::try_new(components)?;
+        let mut sets = DisjointSets::new(components)?;
         for (linked, edge) in links {
             job.check()?;
             let [a, b] = [sets.find(linked[0]), sets.find(linked[1])];
@@ -164,14 +164,7 @@ pub(super) fn in_prims_order(mut edges: Vec<Join>, points: &Points, job: Job) ->
             let mut scratch = Vec::new();
             for edge in edges {
                 let [a, b] = edge.rows.map(|row| row as usize);
-                let tile = Tile::compute(
-                    (points, a..a + 1),
-                    (points, b..b + 1),
-                    Pairs::All,
-                    job.level,
-                    &mut scratch,
-                );
-                edge.height = tile.distances(a)[0];
+                edge.height = points.distance(a, b, job.level, &mut scratch);
             }
             Ok(())
         },
@@ -195,11 +188,9 @@ pub(super) fn in_prims_order(mut edges: Vec<Join>, points: &Points, job: Job) ->
                 .iter()
                 .take_while(|way| way.0 == point);
             let onward = onward.filter(|way| !reached[way.1 as usize]);
-            frontier.extend(
-                onward.map(|&(_, other, distance)| {
-                    Reverse((rank(distance), other, distance.to_bits()))
-                }),
-            );
+            frontier.extend(onward.map(|&(_, other, distance)| {
+                Reverse((sort_key(distance), other, distance.to_bits()))
+            }));
         }
     }
     Ok(joins)

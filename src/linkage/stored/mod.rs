@@ -7,14 +7,12 @@ mod share;
 mod square;
 mod update;
 
-use fearless_simd::dispatch;
-
 pub(super) use self::orders::{Found, Store, chain};
 use self::rows::{Rows, Setup};
 pub(super) use self::scan::Nearest;
 use self::square::Square;
 pub(super) use self::update::Update;
-use super::assemble::{Join, sort_by_height};
+use super::assemble::{Join, ONLY_FINITE, sort_by_height};
 use super::method::pairs;
 use super::ties::Ties;
 use super::{Method, Options};
@@ -22,7 +20,8 @@ use crate::distance::kernels::Extent;
 use crate::distance::{Cell, Condensed};
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
-use crate::{Error, Real, Result, Values};
+use crate::simd::dispatch;
+use crate::{Real, Result, Values};
 
 /// A team member with fewer columns than this spends longer on handovers than on work.
 const COLUMNS_PER_MEMBER: usize = 1024;
@@ -65,7 +64,7 @@ fn joins_in_order(
     };
     job.begin("merges", distances.rows() - 1);
     let Some(members) = team else {
-        return dispatch!(job.level, simd => {
+        return dispatch!(job.level, |simd| {
             let square = &mut Square::new(simd, distances, options, update, &bounds);
             orders::all(square, options.method, (candidates, &bounds), ties)
         });
@@ -106,31 +105,17 @@ pub(super) fn joins_of_rows(
 fn survey(distances: Condensed, method: Method, job: Job) -> Result<bool> {
     let values = distances.values();
     let ordinary = job.sized(values.len()).map(blocks(values.len(), 1 << 17), |block| {
-        Ok(with_slice!(values.slice(block), cells => dispatch!(job.level, _ => all_ordinary(cells))))
+        Ok(with_slice!(values.slice(block), |cells| dispatch!(job.level, |_| all_ordinary(cells))))
     })?;
     if ordinary.into_iter().all(|ordinary| ordinary) {
         return Ok(false);
     }
-    let ensure = |valid: &(dyn Fn(f64) -> bool + Sync), reason| {
-        job.sized(values.len()).for_each(0..distances.rows(), |first| {
-            let later = distances.after(first);
-            let Some(offset) = (0..later.len()).find(|&offset| !valid(later.get(offset))) else {
-                return Ok(());
-            };
-            Err(Error::InvalidDistance {
-                first,
-                second: first + 1 + offset,
-                value: later.get(offset),
-                reason,
-            })
-        })
-    };
-    ensure(&f64::is_finite, "the distances must contain only finite values")?;
+    distances.ensure(f64::is_finite, ONLY_FINITE, job)?;
     let extent = Extent::of([values], job)?;
     if method.is_geometric() {
         let rounding = if matches!(values, Values::F32(_)) { f32::ROUNDING } else { f64::ROUNDING };
         let reason = "ward, centroid and median need distances that are not negative";
-        ensure(&|distance| distance >= -rounding * extent.largest, reason)?;
+        distances.ensure(|distance| distance >= -rounding * extent.largest, reason, job)?;
     }
     Ok(extent.smallest < ORDINARY.start || extent.largest >= ORDINARY.end)
 }

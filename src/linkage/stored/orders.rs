@@ -1,7 +1,5 @@
 //! The three orders in which SciPy merges, with its tie rules.
 
-use fearless_simd::dispatch;
-
 use super::scan::{self, Nearest};
 use crate::distance::Condensed;
 use crate::job::Job;
@@ -10,6 +8,7 @@ use crate::linkage::assemble::{DisjointSets, Join};
 use crate::linkage::heap::Heap;
 use crate::linkage::ties::Ties;
 use crate::matrix::with_slice;
+use crate::simd::dispatch;
 use crate::{Error, Result};
 
 /// Only so many clusters at the top of a chain keep their rows, unless they are unions.
@@ -154,9 +153,12 @@ pub(super) fn first_candidates(distances: Condensed, job: Job) -> Result<(Vec<u3
         (vec![0; distances.rows() - 1], vec![0.0; distances.rows() - 1]);
     let batches = candidates.chunks_mut(BATCH).zip(bounds.chunks_mut(BATCH)).enumerate();
     job.sized(distances.values().len()).for_each(batches, |(batch, (candidates, bounds))| {
-        dispatch!(job.level, simd => {
-            for (row, (candidate, bound)) in (batch * BATCH..).zip(candidates.iter_mut().zip(bounds)) {
-                let nearest = with_slice!(distances.after(row), later => scan::first_least(simd, later));
+        dispatch!(job.level, |simd| {
+            for (row, (candidate, bound)) in
+                (batch * BATCH..).zip(candidates.iter_mut().zip(bounds))
+            {
+                let nearest =
+                    with_slice!(distances.after(row), |later| scan::first_least(simd, later));
                 (*candidate, *bound) = ((row + 1 + nearest.slot) as u32, nearest.distance);
             }
         });
@@ -176,7 +178,7 @@ fn closest_first(
     bounds: &[f64],
 ) -> Result<Vec<Join>> {
     let mut heap = Heap::new(bounds)?;
-    let mut successors = DisjointSets::new(rows.count());
+    let mut successors = DisjointSets::new(rows.count())?;
     let (mut joins, last) = (Vec::with_capacity(rows.count()), rows.count() - 1);
     while joins.len() < last {
         let (x, bound) = heap.top();

@@ -4,7 +4,7 @@
 
 use std::ptr::NonNull;
 
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::Simd;
 
 use super::orders::Found;
 use super::rows::Setup;
@@ -14,6 +14,7 @@ use crate::distance::Condensed;
 use crate::distance::condensed::pair_index;
 use crate::job::{Job, Scatter};
 use crate::matrix::{widen, with_slice};
+use crate::simd::dispatch;
 use crate::{Real, memory};
 
 /// With fewer slots the distances stay in the cache, and prefetching only costs.
@@ -155,7 +156,7 @@ impl<'a> Share<'a> {
     /// The step's rows must be those that the ledger holds for its clusters, and during the call
     /// nothing but the other members' parts of the same step may use any row.
     pub unsafe fn take(&mut self, step: &Step) -> Found {
-        dispatch!(self.job.level, simd => self.take_with(simd, step))
+        dispatch!(self.job.level, |simd| self.take_with(simd, step))
     }
 
     #[inline(always)]
@@ -305,7 +306,7 @@ impl<'a> Share<'a> {
 
     fn read_singles(&mut self, cluster: &Open, from: usize) {
         let input = self.input;
-        with_slice!(input.values(), cells => self.read_stored(cells, input.rows(), cluster, from))
+        with_slice!(input.values(), |cells| self.read_stored(cells, input.rows(), cluster, from))
     }
 
     #[inline(always)]
@@ -403,7 +404,7 @@ impl<'a> Share<'a> {
         self.last_searcher = self.last_searcher.map(|column| moved[column] as usize);
         for (&slot, place) in self.slots.iter().zip(self.origin..) {
             // SAFETY: the slot is this member's.
-            unsafe { places.slice_mut(slot as usize..slot as usize + 1)[0] = place };
+            unsafe { *places.get_mut(slot as usize) = place };
         }
     }
 }

@@ -52,7 +52,13 @@ impl<S: Simd> Square<S> {
         let mut cells: Vec<f64> = Vec::with_capacity(len + 8);
         let origin = cells.as_ptr().align_offset(64).min(8);
         cells.resize(origin + len, 0.0);
-        with_slice!(input.values(), values => unfold(simd, values, &mut cells[origin..], count, stride));
+        with_slice!(input.values(), |values| unfold(
+            simd,
+            values,
+            &mut cells[origin..],
+            count,
+            stride
+        ));
         let mut sizes = vec![0.0; width];
         sizes[..count].iter_mut().enumerate().for_each(|(slot, size)| *size = options.weight(slot));
         let mut padded = Vec::new();

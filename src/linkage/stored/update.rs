@@ -59,13 +59,12 @@ impl Update {
     }
 
     /// The distance from the union of x and y to one cluster. It takes the distances from x, from
-    /// y and between them, and the three sizes. Not for within-groups.
+    /// y and between them, and the three sizes. Not for single linkage or within-groups.
     pub fn one(&self, [a, b, gap]: [f64; 3], sizes: [f64; 3]) -> f64 {
         let [x, y, _] = sizes.map(|size| Clusters { size, spread: 0.0 });
         let (others, mut cell) = (Clusters { size: &sizes[2..], spread: &[0.0] }, [b]);
         let stretch = &mut Stretch { x, y, gap, others, from_x: &[a], from_y: &mut cell };
         match self.method {
-            Method::Single => return a.min(b),
             Method::Complete => return a.max(b),
             _ => self.recurrence(stretch, |sum| sum / (x.size + y.size)),
         }

@@ -8,11 +8,12 @@ mod sweep;
 
 use std::ops::Range;
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::prelude::*;
 
-use super::screen::{Codes, EMPTY, PANEL, Panels, Quantiser};
+use super::screen::{Codes, EMPTY, PANEL, Panels, Quantiser, scattered};
 use super::{NONE, Norm, Sites};
 use crate::job::Job;
+use crate::simd::dispatch;
 use crate::{Result, memory};
 
 const PANELS_PER_BLOCK: usize = 4;
@@ -112,7 +113,9 @@ impl Cells {
                 let cell = self.layout.blocks[self.layout.homes[slot / PANEL] as usize].cell;
                 let (code, pivots) =
                     (self.codes.code(kept as usize), self.layout.pivots.panel(cell / PANEL));
-                let squared = dispatch!(job.level, simd => self.quantiser.squares(simd, [code], pivots)[0][cell % PANEL]);
+                let squared =
+                    dispatch!(job.level, |simd| self.quantiser.squares(simd, [code], pivots)[0]
+                        [cell % PANEL]);
                 self.place(sites, kept, slot, squared);
             }
         }
@@ -160,14 +163,17 @@ impl Cells {
         layout.packed = live.len();
         layout.pivots = Panels::empty(&self.quantiser, pivot_count)?;
         for pivot in 0..pivot_count {
-            // Golden-ratio steps do not fall in with a period in the sites' order.
-            let chosen = ((pivot as f64 * 0.618_033_988_75).fract() * live.len() as f64) as usize;
-            let code = self.codes.code(live[chosen] as usize);
+            let code = self.codes.code(live[scattered(pivot, live.len())] as usize);
             self.quantiser.place(layout.pivots.panel_mut(pivot / PANEL), pivot % PANEL, code);
         }
         let job = job.sized(live.len() * pivot_count * self.quantiser.code_len() / 4);
         let batches = job.map(live.chunks(256), |batch| {
-            Ok(dispatch!(job.level, simd => self.nearest_pivots(simd, batch, &layout.pivots, pivot_count)))
+            Ok(dispatch!(job.level, |simd| self.nearest_pivots(
+                simd,
+                batch,
+                &layout.pivots,
+                pivot_count
+            )))
         })?;
         let mut members = job.concat(batches)?;
         job.sort(&mut members, Ord::cmp);

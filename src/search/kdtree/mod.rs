@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 pub(crate) use self::order::{MOST_COLUMNS, sort_spatially};
 pub(crate) use self::query::Queries;
-use super::{NONE, Norm, Sites, greater, lesser, set_bits};
+use super::{NONE, Norm, Sites};
 use crate::Result;
 use crate::job::{Job, Scatter};
 use crate::memory::{self, Aligned};
+use crate::simd::{greater, lesser, set_bits};
 
 /// The slots of a leaf, which are searched, and search, as the lanes of vectors.
 const LEAF: usize = 16;
@@ -78,9 +79,7 @@ impl KdTree {
         job.sized(merged.len() * 16).for_each(merged.chunks(SITES_PER_TASK), |merged| {
             for slot in merged.iter().map(|&[_, gone]| self.slots[gone as usize] as usize) {
                 // SAFETY: a site goes only once, and no other has its slot.
-                by_slot
-                    .iter()
-                    .for_each(|cells| unsafe { cells.slice_mut(slot..slot + 1)[0] = NONE });
+                by_slot.iter().for_each(|cells| unsafe { *cells.get_mut(slot) = NONE });
             }
             Ok(())
         })?;

@@ -1,10 +1,11 @@
 //! Searches for all the wanted sites of one leaf together, which share one walk of the tree.
 
-use fearless_simd::{dispatch, f64x8, prelude::*, u32x16, u64x8};
+use fearless_simd::{f64x8, prelude::*, u32x16, u64x8};
 
 use super::{KdTree, LEAF, Lane};
 use crate::job::Job;
-use crate::search::{NONE, Sites, lesser, set_bits};
+use crate::search::{NONE, Sites};
+use crate::simd::{dispatch, lesser, set_bits};
 use crate::{Result, memory};
 
 /// With centres each off by up to `e`, the true squared gap is at least `g (1 - t) - 4 e² / t`.
@@ -40,7 +41,7 @@ struct Packet<'a, Answer> {
 }
 
 impl KdTree {
-    /// Offers each of the `wanted` sites every other that is within its limit.
+    /// Offers each of the `wanted` sites, which all differ, every other that is within its limit.
     pub fn search(
         &self,
         sites: &impl Sites,
@@ -94,7 +95,7 @@ impl KdTree {
         queries: &impl Queries,
         job: Job,
     ) {
-        dispatch!(job.level, simd => self.search_from(simd, sites, leaf, wanted, queries));
+        dispatch!(job.level, |simd| self.search_from(simd, sites, leaf, wanted, queries));
     }
 
     #[inline(always)]

@@ -9,8 +9,8 @@
 //! ```
 //!
 //! The right side is the triangle inequality. On the left only the rounding counts, because a
-//! projection on a ball never moves two points apart. So even an outlier keeps a useful lower bound.
-//! Each radius has 0.02 to spare, which covers evaluating either side in `f32`.
+//! projection on a ball never moves two points apart. So even an outlier keeps a useful lower
+//! bound. Each radius has [`SPARE`] to spare, which covers evaluating either side in `f32`.
 //!
 //! [`norms`] extends the lower bound to cityblock and Chebyshev distance.
 
@@ -20,11 +20,13 @@ mod panels;
 use fearless_simd::{f32x16, f64x8, i32x16, prelude::*};
 
 pub(crate) use self::panels::{Codes, Panel, Panels, Points, set_lane, tile};
-use super::{Norm, greater, lesser};
-use crate::distance::missing::sum_of;
+use super::Norm;
+use crate::simd::{greater, lesser, sum_of};
 
 /// The slots in a panel, which are the lanes of a [`tile`]'s vectors.
 pub(crate) const PANEL: usize = 16;
+/// So many queries of a [`tile`] keep AVX2 and NEON busy; up to six fit their registers.
+pub(crate) const QUERIES: usize = 4;
 /// An empty slot is at least this far, squared, from every code. No two codes are.
 pub(crate) const EMPTY: i32 = 1 << 30;
 /// No code is longer, so that twice a coordinate fits an `i16` and distances stay below [`EMPTY`].
@@ -78,11 +80,8 @@ impl Quantiser {
         columns: usize,
         read: &dyn Fn(usize, &mut [f64]),
     ) -> Self {
-        // Golden-ratio steps do not fall in with a period in the rows' order.
         let sample = |size: usize| {
-            let scattered =
-                move |i: usize| ((i as f64 * 0.618_033_988_75).fract() * rows as f64) as usize;
-            (0..size.min(rows)).map(move |i| if rows <= size { i } else { scattered(i) })
+            (0..size.min(rows)).map(move |i| if rows <= size { i } else { scattered(i, rows) })
         };
         let mut point = vec![0.0; columns];
         let mut picks = sample(ROWS_FOR_CENTRE).cycle();
@@ -272,8 +271,13 @@ impl Quantiser {
     }
 }
 
-/// Each column's median of three medians of three, and so on, of the points that `next` gives. Every
-/// two points' worth of `room` add a level.
+/// One of `0..len` for each `step`. Golden-ratio steps fall in with no period in the rows' order.
+pub(crate) fn scattered(step: usize, len: usize) -> usize {
+    ((step as f64 * 0.618_033_988_75).fract() * len as f64) as usize
+}
+
+/// Each column's median of three medians of three, and so on, of the points that `next` gives.
+/// Every two points' worth of `room` add a level.
 fn rough_median(next: &mut dyn FnMut(&mut [f64]), median: &mut [f64], room: &mut [f64]) {
     if room.is_empty() {
         return next(median);
@@ -306,7 +310,7 @@ pub(crate) fn length(vector: impl Iterator<Item = f64> + Clone) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use fearless_simd::dispatch;
+    use crate::simd::dispatch;
     use rand::{RngExt, SeedableRng};
 
     use super::*;
@@ -321,14 +325,19 @@ mod tests {
         let job = Job::new(Some(&control));
         let quantiser = Quantiser::for_table(table);
         let codes = Codes::of_table(&quantiser, table, job).unwrap();
-        let mut panels = Panels::of_codes(&codes, rows, job).unwrap();
+        let mut panels = Panels::of_codes(&quantiser, &codes, rows).unwrap();
         panels.clear(1);
         set_lane(panels.panel_mut(0), 1, codes.code(1));
         panels.clear(2);
         let code_len = quantiser.code_len();
         let (mut direct, mut code) = (vec![[7; PANEL]; code_len], vec![0; code_len]);
         for (index, points) in cells.chunks(PANEL * columns).enumerate().skip(1) {
-            let [_, above] = dispatch!(job.level, simd => quantiser.encode_panel(simd, points, &mut direct, &mut code));
+            let [_, above] = dispatch!(job.level, |simd| quantiser.encode_panel(
+                simd,
+                points,
+                &mut direct,
+                &mut code
+            ));
             assert_eq!(direct, panels.panel(index));
             assert!(
                 above
@@ -340,7 +349,7 @@ mod tests {
         let mut gaps = Vec::new();
         for (x, panel) in (0..rows).flat_map(|x| (0..rows.div_ceil(PANEL)).map(move |p| (x, p))) {
             let squares: [i32; PANEL] =
-                dispatch!(job.level, simd => *tile(simd, [codes.code(x)], panels.panel(panel))[0]);
+                dispatch!(job.level, |simd| *tile(simd, [codes.code(x)], panels.panel(panel))[0]);
             for (y, square) in (panel * PANEL..).zip(squares) {
                 assert_eq!(square >= EMPTY, y >= rows || y == 2);
                 if square < EMPTY {

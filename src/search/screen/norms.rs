@@ -155,7 +155,7 @@ fn fold_words<S: Simd, const QUERIES: usize, const SUM: bool>(
 
 #[cfg(test)]
 mod tests {
-    use fearless_simd::dispatch;
+    use crate::simd::dispatch;
     use rand::{RngExt, SeedableRng};
 
     use super::super::{Codes, PANEL, Panels, length};
@@ -181,7 +181,7 @@ mod tests {
                 for (level, x) in SimdLevel::available().into_iter().cycle().zip(0..200) {
                     let (code, panel) = ([codes.code(x)], panels.panel(0));
                     let squares: [i32; PANEL] =
-                        dispatch!(level.0, simd => *quantiser.squares(simd, code, panel)[0]);
+                        dispatch!(level.0, |simd| *quantiser.squares(simd, code, panel)[0]);
                     assert!(squares[PANEL - 1] >= EMPTY);
                     for (y, &square) in squares[..PANEL - 1].iter().enumerate() {
                         let gaps = (0..columns).map(|c| (table.get(x, c) - table.get(y, c)).abs());

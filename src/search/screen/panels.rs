@@ -1,10 +1,11 @@
 //! Codes in the two layouts that [`tile`] reads, and that kernel.
 
-use fearless_simd::{dispatch, i16x32, i32x16, prelude::*};
+use fearless_simd::{i16x32, i32x16, prelude::*};
 
 use super::{EMPTY, PANEL, Quantiser};
 use crate::job::{Job, Scatter};
 use crate::memory::{Aligned, zeroed};
+use crate::simd::dispatch;
 use crate::{Matrix, Result};
 
 /// Anything whose points can be encoded.
@@ -60,7 +61,7 @@ impl Codes {
             blocks,
             |(block, (words, (below, above)))| {
                 let mut buffer = vec![0.0; columns];
-                dispatch!(job.level, simd => {
+                dispatch!(job.level, |simd| {
                     for (index, code) in words.chunks_exact_mut(code_len).enumerate() {
                         let point = points.point(block * size + index, &mut buffer);
                         let radius = quantiser.encode(simd, point, code);
@@ -93,10 +94,13 @@ impl Codes {
         let batches = items.chunks(4096_usize.div_ceil(code_len));
         job.sized(items.len() * 8 * (columns + 16)).for_each(batches, |items| {
             let mut buffer = vec![0.0; columns];
-            dispatch!(job.level, simd => for at in items.iter().map(&index) {
+            dispatch!(job.level, |simd| for at in items.iter().map(&index) {
                 // SAFETY: each index comes once, so this task alone uses its code and radii.
                 let (code, [below, above]) = unsafe {
-                    (words.slice_mut(at * code_len..(at + 1) * code_len), radii.each_ref().map(|radii| &mut radii.slice_mut(at..at + 1)[0]))
+                    (
+                        words.slice_mut(at * code_len..(at + 1) * code_len),
+                        radii.each_ref().map(|radii| radii.get_mut(at)),
+                    )
                 };
                 let radius = quantiser.encode(simd, points.point(at, &mut buffer), code);
                 (*below, *above) = (radius.below, radius.above);
@@ -137,22 +141,12 @@ impl Panels {
     }
 
     /// The first `count` of `codes`, each in the slot of its index.
-    pub fn of_codes(codes: &Codes, count: usize, job: Job) -> Result<Self> {
-        let (slots, code_len) = (count.next_multiple_of(PANEL), codes.code_len);
-        let mut words = Aligned::zeroed("the 16-bit copy of the table", slots, code_len)?;
-        let size = (1_usize << 11).div_ceil(code_len);
-        let blocks = words.as_chunks_mut().0.chunks_mut(size * code_len).enumerate();
-        job.sized(count * code_len).for_each(blocks, |(block, words)| {
-            for (index, panel) in words.chunks_exact_mut(code_len).enumerate() {
-                panel[0] = [EMPTY; PANEL];
-                for (lane, slot) in ((block * size + index) * PANEL..count).take(PANEL).enumerate()
-                {
-                    set_lane(panel, lane, codes.code(slot));
-                }
-            }
-            Ok(())
-        })?;
-        Ok(Self { words, code_len })
+    pub fn of_codes(quantiser: &Quantiser, codes: &Codes, count: usize) -> Result<Self> {
+        let mut panels = Self::empty(quantiser, count)?;
+        (0..count).for_each(|slot| {
+            set_lane(panels.panel_mut(slot / PANEL), slot % PANEL, codes.code(slot))
+        });
+        Ok(panels)
     }
 
     /// Slots `index * PANEL` and up.
@@ -201,8 +195,6 @@ pub(crate) fn set_lane(panel: &mut Panel, lane: usize, code: &[i32]) {
 }
 
 /// The squared distances from each of a few codes to every slot of a panel, left in registers.
-///
-/// Four queries keep AVX2 and NEON busy; up to six fit their registers.
 #[inline(always)]
 pub(crate) fn tile<S: Simd, const QUERIES: usize>(
     simd: S,

@@ -16,15 +16,16 @@ use crate::distance::Condensed;
 use crate::distance::condensed::{pair_count, pair_index};
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
-use crate::{Control, Error, Result, memory};
+use crate::{Control, Result, memory};
 use product::Ends;
 use trace::Trace;
 
 const LEAVES_PER_TASK: usize = 32;
 
 impl Dendrogram {
-    /// The same tree with children swapped, so that the sum of the `distances` between neighbours in
-    /// [`leaf_order`](Self::leaf_order) is the least possible. The root's children keep their sides.
+    /// The same tree with children swapped, so that the sum of the `distances` between neighbours
+    /// in [`leaf_order`](Self::leaf_order) is the least possible. The root's children keep their
+    /// sides.
     ///
     /// Needs up to one more copy of the distances. Takes O(n³) time at worst, but bounds that never
     /// change the result skip most of that. See Bar-Joseph, Gifford and Jaakkola (2001), *Fast
@@ -51,7 +52,7 @@ impl Dendrogram {
         let job = Job::new(control).sized(pair_count(self.leaves()).saturating_mul(8));
         let summary = Summary::of_distances(distances, job)?;
         if !summary.mean.is_finite() {
-            ensure_finite(distances, job)?;
+            distances.ensure(f64::is_finite, "ordering the leaves needs finite distances", job)?;
         }
         let problem = Problem::new(self, distances, summary.scale());
         let mut lengths = memory::zeroed("ordering the leaves", problem.cells, 1)?;
@@ -62,17 +63,6 @@ impl Dendrogram {
             .merges()
             .map(Self::from_valid_merges)
     }
-}
-
-fn ensure_finite(distances: Condensed, job: Job) -> Result<()> {
-    job.for_each(0..distances.rows(), |first| {
-        let row = distances.after(first);
-        (0..row.len()).find(|&later| !row.get(later).is_finite()).map_or(Ok(()), |later| {
-            let (second, value) = (first + 1 + later, row.get(later));
-            let reason = "ordering the leaves needs finite distances";
-            Err(Error::InvalidDistance { first, second, value, reason })
-        })
-    })
 }
 
 struct Problem<'a> {
@@ -166,8 +156,8 @@ impl<'a> Problem<'a> {
     /// Fills each block with the distances between its cluster's two children, and returns the
     /// distance from the leaf at each position to its nearest.
     ///
-    /// Reading them in leaf order would miss the cache at every step. So each task unpacks the whole
-    /// rows of a few consecutive leaves, which share cache lines, and deals those out.
+    /// Reading them in leaf order would miss the cache at every step. So each task unpacks the
+    /// whole rows of a few consecutive leaves, which share cache lines, and deals those out.
     fn load_distances(&self, lengths: &mut [f64], job: Job) -> Result<Vec<f64>> {
         let leaves = self.tree.leaves();
         let mut rows_of: Vec<Vec<_>> = (0..leaves).map(|_| Vec::new()).collect();
@@ -182,7 +172,7 @@ impl<'a> Problem<'a> {
         let tasks = tasks.zip(nearest.chunks_mut(LEAVES_PER_TASK));
         let new_square = || memory::zeroed::<f64>("ordering the leaves", LEAVES_PER_TASK, leaves);
         job.for_each_with(tasks, new_square, |square, ((group, rows_of), nearest)| {
-            with_slice!(self.distances.values(), distances => {
+            with_slice!(self.distances.values(), |distances| {
                 for earlier in 0..group.end - 1 {
                     let first = group.start.max(earlier + 1);
                     let run = &distances[pair_index(leaves, earlier, first)..][..group.end - first];

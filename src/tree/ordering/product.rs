@@ -3,9 +3,10 @@
 //! A minimum of sums rounds the same in any order, so neither the vector width nor the skipping of
 //! terms that cannot win changes a bit of the result.
 
-use fearless_simd::{dispatch, f64x8, prelude::*};
+use fearless_simd::{f64x8, prelude::*};
 
 use crate::job::Job;
+use crate::simd::{dispatch, lesser};
 use crate::{Result, memory};
 
 /// With fewer rows than this, packing a block costs more than screening saves.
@@ -41,7 +42,7 @@ pub(super) fn extend(
     let work = rows.len() * large.lengths.len();
     job.sized(work).for_each(rows, |(costs, extended)| large.extend_row(costs, extended, job))?;
     match small {
-        Some(small) => dispatch!(job.level, simd => small.extend_columns(simd, &halfway, block)),
+        Some(small) => dispatch!(job.level, |simd| small.extend_columns(simd, &halfway, block)),
         None => block.copy_from_slice(&halfway),
     }
     Ok(())
@@ -58,7 +59,7 @@ impl Ends<'_> {
         let (small_exits, large_exits) = exits.split_at_mut(self.small);
         large_exits.fill(f64::INFINITY);
         let rows = self.lengths.chunks(self.large).zip(small_entries).zip(small_exits);
-        dispatch!(job.level, simd => {
+        dispatch!(job.level, |simd| {
             for ((lengths, &entry), exit) in rows {
                 *exit = least_sum(simd, lengths, large_entries);
                 lower(large_exits, lengths, entry);
@@ -92,7 +93,7 @@ impl Ends<'_> {
         let job = job.sized(rows * (self.lengths.len() / 4 + self.leaves() * LANES));
         let new_panel = || Ok(Panel::default());
         job.for_each_with(groups, new_panel, |panel, (first_exit, exits)| {
-            dispatch!(job.level, simd => {
+            dispatch!(job.level, |simd| {
                 let first_entry = panel.pack(simd, self, first_exit, exits.len() / rows);
                 panel.multiply(simd, entries, self.leaves(), first_entry, exits, job)
             })
@@ -223,7 +224,7 @@ fn sums_within<S: Simd>(simd: S, a: &[f64], b: &[f64], bound: f64) -> u64 {
 /// The least of `values`.
 pub(super) fn least(values: &[f64], job: Job) -> f64 {
     let (vectors, rest) = values.as_chunks();
-    dispatch!(job.level, simd => {
+    dispatch!(job.level, |simd| {
         let mut least = f64x8::splat(simd, f64::INFINITY);
         for vector in vectors {
             least = least.min(f64x8::load_array_ref(simd, vector));
@@ -249,10 +250,4 @@ fn lower(least: &mut [f64], values: &[f64], shift: f64) {
     for (least, value) in least.iter_mut().zip(values) {
         *least = lesser(*least, value + shift);
     }
-}
-
-/// Unlike `f64::min`, which must handle NaN, this is one instruction.
-#[inline(always)]
-fn lesser(a: f64, b: f64) -> f64 {
-    if a < b { a } else { b }
 }

@@ -1,0 +1,183 @@
+//! Distances from rows to centres, and their sums.
+
+use fearless_simd::prelude::*;
+
+use super::exact;
+use super::observations::Table;
+use super::rows::Rows;
+use super::sparse::Outline;
+use crate::Result;
+use crate::job::Job;
+use crate::matrix::with_slice;
+use crate::memory::zeroed;
+use crate::search::screen::length;
+use crate::simd::{dispatch, first_undefined};
+
+/// Centres, with what a sparse row needs to measure itself against them.
+pub(super) struct Targets<'c> {
+    points: &'c [f64],
+    columns: usize,
+    /// Empty if the table is dense.
+    pub outlines: Vec<Outline>,
+}
+
+impl<'c> Targets<'c> {
+    #[inline(always)]
+    pub fn point(&self, centre: usize) -> &'c [f64] {
+        &self.points[centre * self.columns..][..self.columns]
+    }
+}
+
+impl Rows<'_> {
+    /// Prepares centres for [`squared`](Self::squared).
+    pub fn targets<'c>(&self, points: &'c [f64]) -> Targets<'c> {
+        let sparse = points.chunks(self.columns).take_while(|_| self.is_sparse());
+        Targets { points, columns: self.columns, outlines: sparse.map(Outline::new).collect() }
+    }
+
+    /// The zoomed, squared distance from a row to a centre.
+    #[inline(always)]
+    pub fn squared<S: Simd>(
+        &self,
+        simd: S,
+        row: usize,
+        (targets, centre): (&Targets, usize),
+        buffer: &mut [f64],
+    ) -> f64 {
+        let (cells, point) = (self.stored(row, buffer), targets.point(centre));
+        match self.indices(row) {
+            None => exact::zoomed_squared(simd, cells, point, self.zoom),
+            Some(indices) => targets.outlines[centre].squared(indices, cells, point, self.zoom),
+        }
+    }
+
+    /// A [`squared`](Self::squared) distance in the caller's terms, or NaN if it is out of range.
+    #[inline(always)]
+    fn root(&self, squared: f64) -> f64 {
+        match self.normalisers.is_empty() {
+            false => 0.5 * squared,
+            true if exact::SAFE_SQUARES.contains(&squared) => squared.sqrt() * self.zoom.recip(),
+            true => f64::NAN,
+        }
+    }
+
+    /// The distance from a row to a centre in the caller's terms: Euclidean, or 1 - cosine.
+    #[inline(always)]
+    pub fn distance<S: Simd>(
+        &self,
+        simd: S,
+        row: usize,
+        (targets, centre): (&Targets, usize),
+        buffer: &mut [f64],
+    ) -> f64 {
+        let distance = self.root(self.squared(simd, row, (targets, centre), buffer));
+        if !distance.is_nan() {
+            return distance;
+        }
+        let (cells, point) = (self.stored(row, buffer), targets.point(centre));
+        match self.indices(row) {
+            None => exact::careful_distance(cells, point),
+            Some(indices) => length(targets.outlines[centre].offsets(indices, cells, point)),
+        }
+    }
+
+    /// Calls `visit(item, squared)` for each `(item, row, centre)`, with the row's
+    /// [`squared`](Self::squared) distance to that centre.
+    #[inline(always)]
+    pub fn for_each_squared<S: Simd, Item>(
+        &self,
+        simd: S,
+        pairs: impl Iterator<Item = (Item, usize, usize)>,
+        targets: &Targets,
+        mut visit: impl FnMut(Item, f64),
+    ) {
+        let is_plain = self.present.is_none() && self.normalisers.is_empty() && self.zoom == 1.0;
+        if let (Table::Dense(table), true) = (self.given.table, is_plain) {
+            // Asking all of that for each row would take longer than measuring a short one.
+            return with_slice!(table.values(), |cells| for (item, row, centre) in pairs {
+                let point = &cells[row * self.columns..][..self.columns];
+                visit(item, exact::squared(simd, point, targets.point(centre)));
+            });
+        }
+        let mut buffer = self.buffer();
+        for (item, row, centre) in pairs {
+            visit(item, self.squared(simd, row, (targets, centre), &mut buffer));
+        }
+    }
+
+    /// The [`distance`](Self::distance) to its own centre of each row from `first` on.
+    pub fn measure(
+        &self,
+        first: usize,
+        targets: &Targets,
+        labels: &[u32],
+        distances: &mut [f64],
+        job: Job,
+    ) {
+        let pairs = distances.iter_mut().zip(first..).zip(labels);
+        let pairs = pairs.map(|((distance, row), &label)| (distance, row, label as usize));
+        dispatch!(job.level, |simd| {
+            self.for_each_squared(simd, pairs, targets, |distance, squared| *distance = squared);
+        });
+        dispatch!(job.level, |simd| {
+            distances.iter_mut().for_each(|distance| *distance = self.root(*distance));
+            if first_undefined(distances).is_some() {
+                let (mut buffer, rows) = (self.buffer(), (first..).zip(labels).zip(distances));
+                for ((row, &label), distance) in rows.filter(|(_, distance)| distance.is_nan()) {
+                    *distance = self.distance(simd, row, (targets, label as usize), &mut buffer);
+                }
+            }
+        });
+    }
+
+    /// Each row's [`distance`](Self::distance) to its own centre.
+    pub fn distances(&self, centres: &[f64], labels: &[u32], job: Job) -> Result<Vec<f64>> {
+        let (targets, mut distances) =
+            (self.targets(centres), zeroed("the distances", self.len, 1)?);
+        let tasks = self.blocks().zip(distances.chunks_mut(self.block_len()));
+        job.sized(self.work()).for_each(tasks, |(block, distances)| {
+            self.measure(block.start, &targets, &labels[block], distances, job);
+            Ok(())
+        })?;
+        Ok(distances)
+    }
+
+    /// The weighted sum of the rows' zoomed, squared distances to their own centres.
+    pub fn cost(&self, centres: &[f64], labels: &[u32], job: Job) -> Result<f64> {
+        let targets = self.targets(centres);
+        let costs = job.sized(self.work()).map(self.blocks(), |block| {
+            let (pairs, mut cost) = (block.map(|row| (row, row, labels[row] as usize)), 0.0);
+            dispatch!(job.level, |simd| {
+                self.for_each_squared(simd, pairs, &targets, |row, squared| {
+                    cost += self.weight(row) * squared
+                });
+            });
+            Ok(cost)
+        })?;
+        Ok(costs.iter().sum())
+    }
+
+    /// How far the [`cost`](Self::cost) falls when `before` gives way to `after`.
+    pub fn saving(&self, centres: &[f64], before: &[u32], after: &[u32], job: Job) -> Result<f64> {
+        let targets = self.targets(centres);
+        let savings = job.sized(self.work() / 8).map(self.blocks(), |block| {
+            let (mut buffer, mut saving) = (self.buffer(), 0.0);
+            dispatch!(
+                job.level,
+                |simd| for row in block.filter(|&row| before[row] != after[row]) {
+                    let old =
+                        self.squared(simd, row, (&targets, before[row] as usize), &mut buffer);
+                    let new = self.squared(simd, row, (&targets, after[row] as usize), &mut buffer);
+                    saving += self.weight(row) * (old - new);
+                }
+            );
+            Ok(saving)
+        })?;
+        Ok(savings.iter().sum())
+    }
+
+    /// A [`cost`](Self::cost) in the caller's terms.
+    pub fn inertia(&self, cost: f64) -> f64 {
+        if self.normalisers.is_empty() { cost / self.zoom / self.zoom } else { 0.5 * cost }
+    }
+}
