@@ -92,7 +92,7 @@ impl Quantiser {
             &mut centre,
             &mut vec![0.0; 2 * ROWS_FOR_CENTRE.ilog(3) as usize * columns],
         );
-        let mut lengths: Vec<f64> = sample((rows / 16).clamp(ROWS_FOR_SCALE / 4, ROWS_FOR_SCALE))
+        let mut lengths: Vec<f64> = sample((rows / 16).clamp(ROWS_FOR_SCALE / 2, ROWS_FOR_SCALE))
             .map(|row| {
                 read(row, &mut point);
                 let offsets = point.iter().zip(&centre).map(|(x, centre)| x - centre);
