@@ -310,12 +310,20 @@ impl<T: Real> Run<'_, T> {
         let whole = self.row.len() / lanes * lanes;
         for left in (0..whole).step_by(lanes) {
             let own = &self.row[left..][..lanes];
-            for (sums, rows) in sums.iter_mut().zip(&rows) {
-                let columns = square_at(simd, rows, left);
-                for at in 0..lanes {
-                    let own = Lanes::<S>::splat(simd, widen(own[at]));
-                    *sums = term.add::<S>(*sums, left + at, [own], [columns[at]]);
-                }
+            // Not a loop: the processor foresees each row's loads only if they are its own.
+            macro_rules! add_square {
+                ($vector:expr) => {
+                    let columns = square_at(simd, &rows[$vector], left);
+                    for at in 0..lanes {
+                        let own = Lanes::<S>::splat(simd, widen(own[at]));
+                        let sums = &mut sums[$vector];
+                        *sums = term.add::<S>(*sums, left + at, [own], [columns[at]]);
+                    }
+                };
+            }
+            add_square!(0);
+            if VECTORS == 2 {
+                add_square!(VECTORS - 1);
             }
         }
         for column in whole..self.row.len() {

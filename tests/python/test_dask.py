@@ -461,3 +461,8 @@ def test_a_dask_frame_is_not_read_without_its_names():
 def test_sparse_blocks_are_refused():
     with pytest.raises(ValueError, match="sparse blocks"):
         clustrs.dask.kmeans(lazy(X, "one block").map_blocks(sparse.csr_matrix), 2)
+
+
+def test_means_at_both_ends_of_float64_merge():
+    table = da.from_array([[-1.7e308], [1.7e308]], chunks=1)
+    assert clustrs.dask.kmeans(table, 1, init=[[1.0]]).centers.tolist() == [[0]]
