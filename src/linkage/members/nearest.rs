@@ -8,7 +8,7 @@ use super::pass::{Gauge, Scratch, for_each_block};
 use crate::job::Job;
 use crate::search::shortlist::Limit;
 use crate::simd::sort_key;
-use crate::simd::{dispatch, set_bits};
+use crate::simd::{dispatch, greater, lesser, set_bits};
 use crate::{Result, memory};
 
 #[derive(Clone, Copy)]
@@ -75,8 +75,7 @@ fn guess_bounds(gauge: &dyn Gauge, len: usize, job: Job) -> Result<Vec<f64>> {
                 rest.copy_from_slice(&costs[..columns.len()]);
                 for least in &mut least {
                     for (least, rest) in least.iter_mut().zip(&mut rest) {
-                        let (a, b) = (*least, *rest);
-                        (*least, *rest) = (if a < b { a } else { b }, if a > b { a } else { b });
+                        (*least, *rest) = (lesser(*least, *rest), greater(*least, *rest));
                     }
                 }
             });
@@ -97,6 +96,7 @@ pub(super) fn nearest_lists(gauge: &dyn Gauge, len: usize, job: Job) -> Result<V
     let bounds = guess_bounds(gauge, len, job)?;
     let mut lists = memory::with_capacity(count)?;
     for &bound in &bounds {
+        job.check()?;
         lists.push(Mutex::new(List { entries: memory::with_capacity(room)?, bound }));
     }
     let limit = |bound: f64| if exact { bound } else { bound.next_down() };
