@@ -1,5 +1,7 @@
 //! Choosing the instruction set, and small steps that are written so as to vectorise.
 
+use fearless_simd::prelude::*;
+
 use crate::Real;
 use crate::matrix::widen;
 
@@ -72,4 +74,41 @@ pub(crate) fn sum_of(first: &[f64], second: &[f64], term: impl Fn(f64, f64) -> f
     }
     let rest = first_rest.iter().zip(second_rest).map(|(&a, &b)| term(a, b));
     sums.iter().sum::<f64>() + rest.sum::<f64>()
+}
+
+/// Transposes as many of `rows` as a vector has lanes, by perfect shuffles.
+#[inline(always)]
+pub(crate) fn transposed<S: Simd, V: SimdBase<S>>(mut rows: [V; 8]) -> [V; 8] {
+    for _ in 0..V::LEN.ilog2() {
+        let old = rows;
+        for pair in 0..V::LEN / 2 {
+            (rows[2 * pair], rows[2 * pair + 1]) = old[pair].interleave(old[pair + V::LEN / 2]);
+        }
+    }
+    rows
+}
+
+/// As many columns of `rows` from `left` on as a vector has lanes.
+#[inline(always)]
+pub(crate) fn square_at<S: Simd, T: Real>(simd: S, rows: &[&[T]; 8], left: usize) -> [S::f64s; 8] {
+    let mut square = [S::f64s::splat(simd, 0.0); 8];
+    for lane in 0..S::f64s::LEN {
+        let cells = &rows[lane][left..][..S::f64s::LEN];
+        square[lane] = S::f64s::from_fn(
+            simd,
+            #[inline(always)]
+            |at| widen(cells[at]),
+        );
+    }
+    transposed(square)
+}
+
+/// One column of `rows`.
+#[inline(always)]
+pub(crate) fn gather<S: Simd, T: Real>(simd: S, rows: &[&[T]; 8], column: usize) -> S::f64s {
+    S::f64s::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| widen(rows[lane][column]),
+    )
 }

@@ -127,3 +127,12 @@ fn a_block_whose_rows_are_all_absent_adds_nothing() {
     let step = block.step(table, None).unwrap();
     assert_eq!((step.weights, step.changed, block.inertia(None)), (vec![0.0; 2], 0, Ok(0.0)));
 }
+
+#[test]
+fn a_blocks_sums_forget_the_huge_rows_that_passed_through() {
+    let table = Matrix::new(&[3e36, 9.97e36, 1.1e31, 0.125, 0.5, 2.0], 6, 1).unwrap();
+    let mut block = Block::new(table, None).unwrap();
+    block.step(Matrix::new(&[0.0, -1e40], 2, 1).unwrap(), None).unwrap();
+    let step = block.step(Matrix::new(&[0.0, 1e30], 2, 1).unwrap(), None).unwrap();
+    assert_eq!((step.weights[0], step.sums[0], step.centres[0]), (3.0, 2.625, 0.875));
+}

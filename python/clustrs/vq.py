@@ -135,8 +135,11 @@ def kmeans(
 def _refine(block: _engine.Block, book: Floats, thresh: float) -> tuple[Floats, float]:
     previous = np.inf
     while True:
-        _, sizes, moved, changed = block.step(book)
-        book, distortion = moved[sizes > 0], float(block.distances().mean())
+        (sizes, means), changed = block.step(book)
+        book, distortion = (
+            means if sizes.all() else means[sizes > 0],
+            float(block.distances().mean()),
+        )
         # In the first step, `changed` compares with the labels that the last start left.
         if (changed == 0 and previous < np.inf) or not abs(previous - distortion) > thresh:
             return book, distortion
@@ -191,8 +194,9 @@ def kmeans2(
             warnings.warn("k was not an integer, was converted.", stacklevel=2)
         centres = _draw_centres(minit, rows, block, int(given.item()), random)
     for _ in range(iter):
-        _, sizes, centres, changed = block.step(centres)
-        if not sizes.all():
+        means, changed = block.step(centres)
+        centres = _engine.next_centres(centres, "euclidean", means)
+        if not means[0].all():
             if missing == "raise":
                 raise _cluster_error()(_EMPTY_CLUSTER)
             warnings.warn(_EMPTY_CLUSTER, stacklevel=2)

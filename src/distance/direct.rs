@@ -18,12 +18,11 @@ use super::kernels::whitened::{ORDINARY_VARIANCES, SquaredGapOver};
 use super::kernels::{Weighted, term, unit_scale};
 use super::pairwise::cdist_packed;
 use super::places::Places;
-use super::points::transposed;
 use super::spread::{Spread, count_rows};
 use super::tile::{Lanes, Pairs, Term};
 use crate::job::Job;
 use crate::matrix::{blocks, widen};
-use crate::simd::dispatch;
+use crate::simd::{dispatch, gather, square_at};
 use crate::{Matrix, Real, Result, Values};
 
 /// Distances computed before they are stored.
@@ -415,28 +414,4 @@ fn obvious<T: Real>(metric: &Metric, u: &[T], v: &[T]) -> Option<f64> {
     };
     let has_gap = || pairs().fold(false, |any, (u, v)| any | u.is_nan() | v.is_nan());
     (is_undefined || has_gap()).then_some(f64::NAN)
-}
-
-/// As many columns from `left` on as a vector has lanes.
-#[inline(always)]
-fn square_at<S: Simd, T: Real>(simd: S, rows: &[&[T]; 8], left: usize) -> [Lanes<S>; 8] {
-    let mut square = [Lanes::<S>::splat(simd, 0.0); 8];
-    for lane in 0..Lanes::<S>::LEN {
-        let cells = &rows[lane][left..][..Lanes::<S>::LEN];
-        square[lane] = Lanes::<S>::from_fn(
-            simd,
-            #[inline(always)]
-            |at| widen(cells[at]),
-        );
-    }
-    transposed(square)
-}
-
-#[inline(always)]
-fn gather<S: Simd, T: Real>(simd: S, rows: &[&[T]; 8], column: usize) -> Lanes<S> {
-    Lanes::<S>::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| widen(rows[lane][column]),
-    )
 }

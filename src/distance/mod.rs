@@ -16,6 +16,8 @@ pub(crate) mod missing;
 pub(crate) mod pairwise;
 pub(crate) mod places;
 pub(crate) mod points;
+#[cfg(feature = "python")]
+pub(crate) mod pooled;
 pub(crate) mod spread;
 pub(crate) mod square;
 pub(crate) mod standardize;

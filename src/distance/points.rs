@@ -12,7 +12,7 @@ use super::kernels::{self, Kernel};
 use super::tile::{Pairs, Tile};
 use crate::job::Job;
 use crate::matrix::{widen, with_slice};
-use crate::simd::dispatch;
+use crate::simd::{dispatch, transposed};
 use crate::{Matrix, Real, Result, memory};
 
 /// Points per panel: one cache line holds one feature of a whole panel.
@@ -199,18 +199,6 @@ impl<'a> Panels<'a> {
 #[inline(always)]
 fn lanes_of(points: Range<usize>) -> [usize; PANEL] {
     std::array::from_fn(|lane| (points.start + lane).min(points.end - 1))
-}
-
-/// Transposes as many of `rows` as a vector has lanes, by perfect shuffles.
-#[inline(always)]
-pub(crate) fn transposed<S: Simd, V: SimdBase<S>>(mut rows: [V; 8]) -> [V; 8] {
-    for _ in 0..V::LEN.ilog2() {
-        let old = rows;
-        for pair in 0..V::LEN / 2 {
-            (rows[2 * pair], rows[2 * pair + 1]) = old[pair].interleave(old[pair + V::LEN / 2]);
-        }
-    }
-    rows
 }
 
 /// Fills `lines` from the rows of `cells` that begin at `starts`. If it is to `MEASURE` them, it

@@ -78,8 +78,11 @@ impl Scaling {
     /// # Errors
     /// If the table is empty or has an infinite cell.
     pub fn fit(table: Matrix, how: Standardization, control: Option<&Control>) -> Result<Self> {
-        let summaries = summarize_columns(table, None, Job::new(control))?;
-        Ok(Self { columns: summaries.iter().map(|column| scale(column, how)).collect() })
+        Ok(Self::of_summaries(&summarize_columns(table, None, Job::new(control))?, how))
+    }
+
+    pub(super) fn of_summaries(columns: &[ColumnSummary], how: Standardization) -> Self {
+        Self { columns: columns.iter().map(|column| scale(column, how)).collect() }
     }
 
     /// The rescaled cells, row by row. Missing cells stay missing.
@@ -142,6 +145,11 @@ pub(crate) struct ColumnSummary {
 }
 
 impl ColumnSummary {
+    /// With no groups yet.
+    pub fn between(min: f64, max: f64) -> Self {
+        Self { min, max, unit: 1.0 / unit_scale(min.abs().max(max.abs())), groups: Vec::new() }
+    }
+
     pub fn mean(&self, group: usize) -> f64 {
         (self.min / self.unit + self.groups[group].mean) * self.unit
     }
@@ -168,8 +176,17 @@ pub(crate) fn summarize_columns(
     groups: Option<(&[usize], usize)>,
     job: Job,
 ) -> Result<Vec<ColumnSummary>> {
-    table.ensure_not_empty()?;
     ensure_no_infinity(table, job)?;
+    summarize_cells(table, groups, job)
+}
+
+/// The same, where an infinite cell leaves its column's moments NaN.
+pub(super) fn summarize_cells(
+    table: Matrix,
+    groups: Option<(&[usize], usize)>,
+    job: Job,
+) -> Result<Vec<ColumnSummary>> {
+    table.ensure_not_empty()?;
     let group_count = groups.map_or(1, |(_, count)| count);
     memory::ensure_room(table.columns(), 256 + group_count * size_of::<Moments>())?;
     let job = job.sized(8 * table.values().len());
@@ -186,20 +203,19 @@ fn summarize(
     group_count: usize,
     job: Job,
 ) -> Result<Vec<ColumnSummary>> {
-    let (mut summaries, mut cells) = (Vec::new(), vec![0.0; columns.len()]);
-    for _ in columns.clone() {
-        let groups = memory::zeroed("the groups' means", group_count, 1)?;
-        summaries.push(ColumnSummary { min: f64::NAN, max: f64::NAN, unit: 1.0, groups });
-    }
+    let (mut cells, mut ranges) =
+        (vec![0.0; columns.len()], vec![(f64::NAN, f64::NAN); columns.len()]);
     for row in 0..table.rows() {
         job.check()?;
         table.row(row).slice(columns.clone()).copy_to(&mut cells);
-        for (summary, &cell) in summaries.iter_mut().zip(&cells) {
-            (summary.min, summary.max) = (summary.min.min(cell), summary.max.max(cell));
+        for ((min, max), &cell) in ranges.iter_mut().zip(&cells) {
+            (*min, *max) = (min.min(cell), max.max(cell));
         }
     }
-    for summary in &mut summaries {
-        summary.unit = 1.0 / unit_scale(summary.min.abs().max(summary.max.abs()));
+    let mut summaries = Vec::new();
+    for (min, max) in ranges {
+        let groups = memory::zeroed("the groups' means", group_count, 1)?;
+        summaries.push(ColumnSummary { groups, ..ColumnSummary::between(min, max) });
     }
     for row in 0..table.rows() {
         job.check()?;

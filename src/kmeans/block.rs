@@ -1,14 +1,16 @@
 //! One iteration at a time, for callers who run the loop themselves.
 
-use super::lloyd::move_centres;
+use std::borrow::Cow;
+
+use super::means::Means;
 use super::nearest::Search;
 use super::plus_plus::PlusPlus;
 use super::prepared::{Layout, Prepared};
 use super::starts::ensure_draws;
 use super::sums::Sums;
-use super::{Observations, ensure_in_range};
+use super::{Observations, out_of_range, plain};
 use crate::job::Job;
-use crate::{Control, Error, Matrix, Result};
+use crate::{Control, Error, Matrix, Result, memory};
 
 /// Some rows of a table, prepared once for many steps of Lloyd's algorithm.
 ///
@@ -55,7 +57,7 @@ pub struct Step {
 }
 
 impl<'a> Block<'a> {
-    /// Checks the rows. Their 16-bit copy is made by the first step.
+    /// Checks the rows. Their 16-bit copy is made by the first step that needs it.
     ///
     /// # Errors
     /// As for [`kmeans`](super::kmeans). Rows count from the block's first.
@@ -74,24 +76,51 @@ impl<'a> Block<'a> {
     /// # Errors
     /// Unless the centres are finite and have the block's columns.
     pub fn step(&mut self, centres: Matrix, control: Option<&Control>) -> Result<Step> {
-        let (job, k) = (Job::new(control), centres.rows());
-        self.prepared.encode(Layout::best_for(k, &self.prepared.rows), job)?;
-        let rows = &self.prepared.rows;
+        let changed = self.add_up(centres, &[], Job::new(control))?.1;
+        let LastStep { centres, sums, .. } = self.last()?;
+        let mut centres = centres.clone();
+        sums.means().move_centres(&mut centres, self.prepared.rows.given.metric);
+        Ok(Step { sums: sums.sums(), weights: sums.weights.clone(), centres, changed })
+    }
+
+    /// The work of a [`step`](Self::step): the means, and how many labels changed. Each of `moves`
+    /// is a row's position in the table, and a cluster that counts it in place of its own.
+    pub(crate) fn add_up(
+        &mut self,
+        centres: Matrix,
+        moves: &[(usize, u32)],
+        job: Job,
+    ) -> Result<(Means<'_>, usize)> {
+        let (k, rows) = (centres.rows(), &self.prepared.rows);
         let centres = rows.adopt(centres, job)?;
         // A step that fails halfway leaves no state behind.
-        let (mut search, mut sums) = match self.last.take() {
-            Some(last) if last.centres.len() == centres.len() => (last.search, last.sums),
-            _ => (Search::new(rows)?, Sums::new(rows, k)?),
+        let last = self.last.take().filter(|last| last.centres.len() == centres.len());
+        // Codes may never repay their making: there may be no second step.
+        let is_plain =
+            last.is_none() && self.prepared.quantiser.is_none() && plain::pays_once(rows, k);
+        let layout = if is_plain { Layout::Plain } else { Layout::best_for(k, rows) };
+        self.prepared.encode(layout, job)?;
+        let rows = &self.prepared.rows;
+        let mut last = match last {
+            Some(last) => last,
+            None => {
+                let centres = memory::reserved("the centres", k, rows.columns)?;
+                LastStep { centres, search: Search::new(rows)?, sums: Sums::new(rows, k)? }
+            }
         };
-        search.assign(&self.prepared, &centres, job)?;
-        let changed = sums.update(rows, &search.labels, job)?;
-        let mut next = centres.clone();
-        move_centres(rows, &sums, &mut next);
-        ensure_in_range(&next, 0.0)?;
-        let step =
-            Step { sums: sums.sums(), weights: sums.weights.clone(), centres: next, changed };
-        self.last = Some(LastStep { centres, search, sums });
-        Ok(step)
+        centres[..].clone_into(&mut last.centres);
+        last.search.assign(&self.prepared, layout, &centres, job)?;
+        let mut labels = Cow::Borrowed(&last.search.labels[..]);
+        for &(position, cluster) in moves {
+            let row = rows.at_position(position).filter(|_| (cluster as usize) < k);
+            let unknown = || Error::argument("moves", "each needs a row and a cluster that exist");
+            labels.to_mut()[row.ok_or_else(unknown)?] = cluster;
+        }
+        let changed = last.sums.update(rows, &labels, job)?;
+        if !last.sums.means().are_finite(job) {
+            return Err(out_of_range());
+        }
+        Ok((self.last.insert(last).sums.means(), changed))
     }
 
     /// The last step's labels. Empty before the first.

@@ -95,7 +95,7 @@ fn fit(
         ensure_enough_rows(&rows, k)?;
     }
     let mut centres = match start {
-        Some(start) if start.rows() == k => rows.adopt(start, job)?,
+        Some(start) if start.rows() == k => rows.adopt(start, job)?.into_owned(),
         Some(start) => {
             return Err(Error::argument(
                 "init",

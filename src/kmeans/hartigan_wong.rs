@@ -5,7 +5,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::lloyd::{Run, fill_empty_clusters, lloyd, move_centres};
+use super::lloyd::{Run, fill_empty_clusters, lloyd};
 use super::prepared::Prepared;
 use super::rows::Rows;
 use super::sums::Sums;
@@ -61,12 +61,12 @@ pub(super) fn hartigan_wong(
     while iterations < options.max_iterations && !converged {
         iterations += 1;
         job.advance(1)?;
-        move_centres(rows, &sums, &mut centres);
+        sums.means().move_centres(&mut centres, rows.given.metric);
         state.refresh(&sums, &centres);
         converged = dispatch!(job.level, |simd| state.iterate(simd, job))?;
         sums.update(rows, &state.labels, job)?;
     }
-    move_centres(rows, &sums, &mut centres);
+    sums.means().move_centres(&mut centres, rows.given.metric);
     // Where no single move gains, Lloyd's algorithm changes nothing either, short of a tie.
     let max_iterations = if converged { options.max_iterations } else { 0 };
     let finish = Options { max_iterations, tolerance: 0.0, ..*options };

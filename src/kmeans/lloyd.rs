@@ -1,10 +1,9 @@
 //! Lloyd's algorithm: label the rows, move each centre to its rows' mean, and again.
 
 use super::brake::Brake;
-use super::direction::normalise;
 use super::nearest::Search;
 use super::once::assign_once;
-use super::prepared::Prepared;
+use super::prepared::{Layout, Prepared};
 use super::rows::Rows;
 use super::sums::Sums;
 use super::{Metric, Options};
@@ -39,11 +38,12 @@ pub(super) fn lloyd(
         return Ok(Run { centres, labels, cost, iterations: 0, converged: false });
     }
     let mut search = Search::new(rows)?;
-    let mut sums = Sums::new(rows, centres.len() / rows.columns)?;
+    let k = centres.len() / rows.columns;
+    let (layout, mut sums) = (Layout::best_for(k, rows), Sums::new(rows, k)?);
     let mut brake = (options.tolerance > 0.0).then(|| Brake::new(options));
     let (mut iterations, mut converged) = (0, false);
     loop {
-        search.assign(prepared, &centres, job)?;
+        search.assign(prepared, layout, &centres, job)?;
         if iterations == options.max_iterations {
             converged = search.labels == sums.labels;
             break;
@@ -64,16 +64,16 @@ pub(super) fn lloyd(
         }
         if let Some(brake) = &mut brake {
             let before = centres.clone();
-            move_centres(rows, &sums, &mut centres);
+            sums.means().move_centres(&mut centres, rows.given.metric);
             brake.note_move(rows, &sums, &before, &centres, relocated);
         } else {
-            move_centres(rows, &sums, &mut centres);
+            sums.means().move_centres(&mut centres, rows.given.metric);
         }
     }
     job.advance(options.max_iterations - iterations)?;
     if options.single_precision_centres {
         round_to_single(&mut centres);
-        search.assign(prepared, &centres, job)?;
+        search.assign(prepared, layout, &centres, job)?;
     }
     let cost = rows.cost(&centres, &search.labels, job)?;
     Ok(Run { centres, labels: search.labels, cost, iterations, converged })
@@ -81,18 +81,6 @@ pub(super) fn lloyd(
 
 fn round_to_single(centres: &mut [f64]) {
     centres.iter_mut().for_each(|cell| *cell = f64::from(*cell as f32));
-}
-
-/// A cluster that is empty, or whose directions cancel out, keeps its centre.
-pub(super) fn move_centres(rows: &Rows, sums: &Sums, centres: &mut [f64]) {
-    let mut point = vec![0.0; rows.columns];
-    let means = sums.means.chunks(rows.columns).zip(&sums.weights);
-    for (centre, (mean, &weight)) in centres.chunks_mut(rows.columns).zip(means) {
-        point.copy_from_slice(mean);
-        if weight > 0.0 && normalise(&mut point, rows.given.metric) {
-            centre.copy_from_slice(&point);
-        }
-    }
 }
 
 /// Moves the rows that [`refill`] picks. Returns whether there were any.

@@ -3,7 +3,6 @@
 use fearless_simd::prelude::*;
 
 use super::exact;
-use super::observations::Table;
 use super::rows::Rows;
 use super::sparse::Outline;
 use crate::Result;
@@ -91,10 +90,9 @@ impl Rows<'_> {
         targets: &Targets,
         mut visit: impl FnMut(Item, f64),
     ) {
-        let is_plain = self.present.is_none() && self.normalisers.is_empty() && self.zoom == 1.0;
-        if let (Table::Dense(table), true) = (self.given.table, is_plain) {
+        if let Some(cells) = self.as_given(0..self.len).filter(|_| self.zoom == 1.0) {
             // Asking all of that for each row would take longer than measuring a short one.
-            return with_slice!(table.values(), |cells| for (item, row, centre) in pairs {
+            return with_slice!(cells, |cells| for (item, row, centre) in pairs {
                 let point = &cells[row * self.columns..][..self.columns];
                 visit(item, exact::squared(simd, point, targets.point(centre)));
             });
@@ -132,14 +130,25 @@ impl Rows<'_> {
 
     /// Each row's [`distance`](Self::distance) to its own centre.
     pub fn distances(&self, centres: &[f64], labels: &[u32], job: Job) -> Result<Vec<f64>> {
-        let (targets, mut distances) =
-            (self.targets(centres), zeroed("the distances", self.len, 1)?);
+        let mut distances = zeroed("the distances", self.len, 1)?;
+        self.measure_all(centres, labels, &mut distances, job)?;
+        Ok(distances)
+    }
+
+    /// The same into `distances`, which may be empty.
+    pub fn measure_all(
+        &self,
+        centres: &[f64],
+        labels: &[u32],
+        distances: &mut [f64],
+        job: Job,
+    ) -> Result<()> {
+        let targets = self.targets(centres);
         let tasks = self.blocks().zip(distances.chunks_mut(self.block_len()));
         job.sized(self.work()).for_each(tasks, |(block, distances)| {
             self.measure(block.start, &targets, &labels[block], distances, job);
             Ok(())
-        })?;
-        Ok(distances)
+        })
     }
 
     /// The weighted sum of the rows' zoomed, squared distances to their own centres.

@@ -14,14 +14,18 @@ mod exact;
 mod fuzzy;
 mod hartigan_wong;
 mod lloyd;
+mod means;
 mod measure;
 mod nearest;
 mod observations;
 mod once;
 mod patches;
+mod plain;
 mod plus_plus;
 mod predict;
 mod prepared;
+#[cfg(feature = "python")]
+mod race;
 mod rows;
 mod sparse;
 mod starts;
@@ -35,8 +39,10 @@ pub use fuzzy::{FuzzyClustering, FuzzyOptions, fuzzy_cmeans};
 pub use lloyd::refill;
 pub use observations::{Metric, Observations, Sparse};
 pub use plus_plus::greedy_trials;
-pub use predict::{Nearest, nearest, predict, transform};
+pub use predict::{Nearest, inertia, nearest, predict, transform};
 pub use starts::default_restarts;
+#[cfg(feature = "python")]
+pub(crate) use {means::Means, race::Race, rows::adopt};
 
 use crate::job::Job;
 use crate::{Control, Error, Matrix, Result, memory};
@@ -211,11 +217,12 @@ fn fit(
     ensure_enough_rows(&prepared.rows, k)?;
     if options.max_iterations > 0 {
         prepared.encode(Layout::best_for(k, &prepared.rows), job)?;
+    } else {
+        prepared.for_one_pass(k, job)?;
+        prepared.rows.inspect(job)?;
     }
     if matches!(options.init, Init::PlusPlus | Init::PlusPlusWith(_)) {
         prepared.encode(Layout::Across, job)?;
-    } else if options.max_iterations == 0 {
-        prepared.rows.inspect(job)?;
     }
     let rows = &prepared.rows;
     let Run { centres, mut labels, cost, iterations, converged } =
@@ -229,10 +236,13 @@ fn fit(
 
 fn ensure_in_range(centres: &[f64], cost: f64) -> Result<()> {
     if cost.is_nan() || !centres.iter().all(|cell| cell.is_finite()) {
-        let reason = "its sums are beyond the range of float64; rescale it";
-        return Err(Error::argument("table", reason));
+        return Err(out_of_range());
     }
     Ok(())
+}
+
+fn out_of_range() -> Error {
+    Error::argument("table", "its sums are beyond the range of float64; rescale it")
 }
 
 /// The run with the least cost; the first, if several have it.

@@ -3,9 +3,9 @@
 use super::bounds::{Bounds, CHUNK, Chunk, PerRow, Scratch, VECTORS};
 use super::codebook::Codebook;
 use super::compass::Compass;
+use super::plain;
 use super::prepared::{Across, Layout, Prepared};
 use super::rows::Rows;
-use super::sparse;
 use super::sweep::{Sweep, every_centre};
 use crate::Result;
 use crate::job::Job;
@@ -38,21 +38,24 @@ impl Search {
         })
     }
 
-    /// Labels the rows, which are encoded in the best layout for this number of centres. That
-    /// number is the same in every call.
-    pub fn assign(&mut self, prepared: &Prepared, centres: &[f64], job: Job) -> Result<()> {
+    /// Labels the rows, which are encoded in that `layout`. Neither it nor the number of centres
+    /// changes after the first pass that is not plain.
+    pub fn assign(
+        &mut self,
+        prepared: &Prepared,
+        layout: Layout,
+        centres: &[f64],
+        job: Job,
+    ) -> Result<()> {
         let (rows, k) = (&prepared.rows, centres.len() / prepared.rows.columns);
-        if rows.len == 0 {
-            return Ok(());
-        }
-        let Some(quantiser) = &prepared.quantiser else {
-            return sparse::assign(rows, centres, &mut self.labels, job);
+        let Some(quantiser) = prepared.quantiser.as_ref().filter(|_| layout != Layout::Plain)
+        else {
+            return plain::assign(rows, centres, &mut self.labels, job);
         };
-        let layout = Layout::best_for(k, rows);
         let codebook = match (self.codebook.take(), layout) {
             (Some(mut codebook), _) => codebook.update(quantiser, centres, job).map(|()| codebook),
-            (None, Layout::Across | Layout::Patches) => Codebook::in_order(quantiser, centres, job),
             (None, Layout::Along) => Codebook::grouped(quantiser, centres, job),
+            (None, _) => Codebook::in_order(quantiser, centres, job),
         }?;
         let job = job.sized(rows.work().saturating_mul(k + 16) / 16);
         match (layout, prepared) {
@@ -65,7 +68,10 @@ impl Search {
                 self.sweep(rows, across, &codebook, job)
             }
             (Layout::Patches, Prepared { patches: Some(patches), .. }) => {
-                self.by_place.resize(rows.len, 0);
+                if self.by_place.is_empty() {
+                    self.by_place = zeroed("the labels", rows.len, 1)?;
+                    self.labels.fill(0);
+                }
                 patches.assign(rows, &codebook, &mut self.by_place, &mut self.labels, job)
             }
             _ => unreachable!("the caller has encoded the rows"),

@@ -7,46 +7,16 @@ use super::codebook::Codebook;
 use super::compass::Compass;
 use super::measure::Targets;
 use super::nearest::{assign_chunk, rows_per_sweep};
+use super::plain;
 use super::prepared::{Encoder, Prepared, all_finite};
 use super::rows::Rows;
 use super::sweep::{Sweep, every_centre};
-use super::{exact, sparse};
 use crate::Result;
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::memory::{Aligned, zeroed};
 use crate::search::screen::{Codes, PANEL, Quantiser};
 use crate::simd::dispatch;
-
-/// Labels the rows of a dense table without the screen.
-fn assign_exactly(rows: &Rows, centres: &[f64], labels: &mut [u32], job: Job) -> Result<()> {
-    let targets = rows.targets(centres);
-    let size = (1 << 17) / (centres.len() + 64) + 1;
-    let tasks = blocks(rows.len, size).zip(labels.chunks_mut(size));
-    job.sized(rows.len.saturating_mul(centres.len()))
-        .for_each_with(
-            tasks,
-            || Ok((rows.buffer(), Vec::new())),
-            |(buffer, candidates), (block, labels)| {
-                dispatch!(job.level, |simd| {
-                    for (row, label) in block.zip(labels) {
-                        let point = rows.stored(row, buffer);
-                        candidates.clear();
-                        for (index, centre) in centres.chunks_exact(rows.columns).enumerate() {
-                            candidates.push((index, exact::distance(simd, point, centre)));
-                        }
-                        if !candidates[0].1.is_finite() {
-                            rows.given.table.ensure_finite(rows.position(row))?;
-                        }
-                        let offsets = |centre| exact::offsets(point, targets.point(centre));
-                        *label = exact::pick(candidates, rows.columns, offsets) as u32;
-                    }
-                    Ok(())
-                })
-            },
-        )
-        .map(drop)
-}
 
 /// Labels the rows in one pass, with no memory that grows with them but the results'.
 ///
@@ -60,14 +30,20 @@ pub(super) fn assign_once(
     let rows = &prepared.rows;
     let mut labels = zeroed("the labels", rows.len, 1)?;
     let Some(quantiser) = &prepared.quantiser else {
-        let assign = if rows.is_sparse() { sparse::assign } else { assign_exactly };
-        assign(rows, centres, &mut labels, job)?;
-        if !distances.is_empty() {
-            distances.copy_from_slice(&rows.distances(centres, &labels, job)?);
-        }
+        plain::assign(rows, centres, &mut labels, job)?;
+        rows.measure_all(centres, &labels, distances, job)?;
         return Ok(labels);
     };
     let k = centres.len() / rows.columns;
+    // The screen could never decide between equal centres, of which the first wins.
+    let firsts = first_of_each(centres, rows.columns);
+    if firsts.len() < k {
+        let centres: Vec<_> = centres.chunks(rows.columns).collect();
+        let distinct: Vec<_> = firsts.iter().map(|&first| centres[first as usize]).collect();
+        labels = assign_once(prepared, &distinct.concat(), distances, job)?;
+        labels.iter_mut().for_each(|label| *label = firsts[*label as usize]);
+        return Ok(labels);
+    }
     let job = job.sized(rows.work().saturating_mul(k + 16) / 8);
     job.begin("nearest centres", rows.len);
     let assign = if Compass::pays(rows, centres, job)? { assign_guided } else { assign_swept };
@@ -75,13 +51,25 @@ pub(super) fn assign_once(
     Ok(labels)
 }
 
+/// The centres that equal no earlier one, in their order.
+fn first_of_each(centres: &[f64], columns: usize) -> Vec<u32> {
+    let bits = |centre: u32| -> &[u8] {
+        bytemuck::cast_slice(&centres[centre as usize * columns..][..columns])
+    };
+    let mut firsts: Vec<u32> = (0..(centres.len() / columns) as u32).collect();
+    firsts.sort_by_key(|&centre| bits(centre));
+    firsts.dedup_by_key(|centre| bits(*centre));
+    firsts.sort_unstable();
+    firsts
+}
+
 /// Each row's label, and its distance unless there is no room for those.
-type Found<'a> = (&'a mut [u32], &'a mut [f64]);
+type Outputs<'a> = (&'a mut [u32], &'a mut [f64]);
 
 fn in_blocks<'a>(
-    (labels, distances): Found<'a>,
+    (labels, distances): Outputs<'a>,
     size: usize,
-) -> impl Iterator<Item = (Range<usize>, Found<'a>)> + Send {
+) -> impl Iterator<Item = (Range<usize>, Outputs<'a>)> + Send {
     let distances = distances.chunks_mut(size).chain(std::iter::repeat_with(Default::default));
     blocks(labels.len(), size).zip(labels.chunks_mut(size).zip(distances))
 }
@@ -90,7 +78,7 @@ fn measure(
     rows: &Rows,
     block: Range<usize>,
     targets: &Targets,
-    (labels, distances): Found,
+    (labels, distances): Outputs,
     job: Job,
 ) -> Result<()> {
     if !distances.is_empty() {
@@ -113,7 +101,7 @@ fn assign_swept(
     rows: &Rows,
     quantiser: &Quantiser,
     centres: &[f64],
-    found: Found,
+    outputs: Outputs,
     job: Job,
 ) -> Result<()> {
     let codebook = &Codebook::in_order(quantiser, centres, job)?;
@@ -122,7 +110,7 @@ fn assign_swept(
         let panel = Aligned::zeroed("a panel of rows", PANEL, quantiser.code_len())?;
         Ok((Encoder::new(quantiser, rows), Sweep::new(rows, None, codebook)?, panel))
     };
-    let tasks = in_blocks(found, rows_per_sweep(rows, codebook, job));
+    let tasks = in_blocks(outputs, rows_per_sweep(rows, codebook, job));
     job.for_each_with(tasks, new_state, |(encoder, sweep, panel), (block, (labels, distances))| {
         let panel = panel.as_chunks_mut().0;
         dispatch!(job.level, |simd| {
@@ -144,7 +132,7 @@ fn assign_guided(
     rows: &Rows,
     quantiser: &Quantiser,
     centres: &[f64],
-    found: Found,
+    outputs: Outputs,
     job: Job,
 ) -> Result<()> {
     let codebook = &Codebook::grouped(quantiser, centres, job)?;
@@ -154,7 +142,7 @@ fn assign_guided(
         Ok((Codes::zeroed(quantiser, CHUNK)?, lower, Scratch::new(rows, codebook), rows.buffer()))
     };
     job.for_each_with(
-        in_blocks(found, CHUNK),
+        in_blocks(outputs, CHUNK),
         new_state,
         |(codes, lower, scratch, buffer), (block, (labels, distances))| {
             dispatch!(job.level, |simd| for (index, row) in block.clone().enumerate() {

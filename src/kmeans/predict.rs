@@ -40,7 +40,8 @@ pub fn predict<'a>(
     control: Option<&Control>,
 ) -> Result<Vec<u32>> {
     let job = Job::new(control);
-    let prepared = Prepared::for_one_pass(observations.into().unweighted(), centres.rows(), job)?;
+    let mut prepared = Prepared::new(observations.into().unweighted(), job)?;
+    prepared.for_one_pass(centres.rows(), job)?;
     assign_once(&prepared, &prepared.rows.adopt(centres, job)?, &mut [], job)
 }
 
@@ -62,12 +63,38 @@ pub fn nearest<'a>(
     control: Option<&Control>,
 ) -> Result<Nearest> {
     let job = Job::new(control);
-    let prepared = Prepared::for_one_pass(observations.into().unweighted(), centres.rows(), job)?;
+    let mut prepared = Prepared::new(observations.into().unweighted(), job)?;
+    prepared.for_one_pass(centres.rows(), job)?;
     let rows = &prepared.rows;
     let (centres, mut distances) =
         (rows.adopt(centres, job)?, zeroed("the distances", rows.len, 1)?);
     let labels = assign_once(&prepared, &centres, &mut distances, job)?;
     Ok(Nearest { labels, distances })
+}
+
+/// The weighted sum of the rows' costs about their nearest centres.
+///
+/// ```
+/// use clustrs::{Matrix, kmeans::inertia};
+///
+/// let centres = Matrix::new(&[0.0, 10.0], 2, 1)?;
+/// assert_eq!(inertia(Matrix::new(&[9.0, 2.0], 2, 1)?, centres, None)?, 5.0);
+/// # Ok::<(), clustrs::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [`predict`], and if a weight is negative. Rows of weight 0 are not read.
+pub fn inertia<'a>(
+    observations: impl Into<Observations<'a>>,
+    centres: Matrix,
+    control: Option<&Control>,
+) -> Result<f64> {
+    let job = Job::new(control);
+    let mut prepared = Prepared::new(observations.into(), job)?;
+    prepared.for_one_pass(centres.rows(), job)?;
+    let (rows, centres) = (&prepared.rows, prepared.rows.adopt(centres, job)?);
+    let labels = assign_once(&prepared, &centres, &mut [], job)?;
+    Ok(rows.inertia(rows.cost(&centres, &labels, job)?))
 }
 
 /// The distance from each row to every centre, row by row, in O(cells · k) time.

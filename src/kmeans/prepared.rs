@@ -2,20 +2,24 @@
 
 use fearless_simd::prelude::*;
 
-use super::Observations;
-use super::observations::Table;
 use super::patches::{MOST_COLUMNS, Patches};
 use super::rows::Rows;
 use super::sweep::BATCH;
+use super::{Observations, plain};
 use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
 use crate::search::screen::{Codes, PANEL, Panel, Panels, Points, Quantiser};
 use crate::simd::dispatch;
 
+/// Encoding a centre takes as long as measuring it against about this many rows.
+const MOST_PLAIN_ROWS: usize = 48;
+
 /// How the codes lie in memory, which decides how a pass finds the nearest centres.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Layout {
+    /// No codes: every pass measures the rows themselves.
+    Plain,
     /// Row after row, so that bounds can skip any of them.
     Along,
     /// Sixteen rows side by side, for passes that measure every row.
@@ -28,7 +32,9 @@ impl Layout {
     /// The choice affects the time alone.
     pub fn best_for(k: usize, rows: &Rows) -> Self {
         let fills_patches = (k.saturating_mul(256).max(1 << 14)..1 << 31).contains(&rows.len);
-        if rows.columns <= MOST_COLUMNS && (8..=BATCH).contains(&k) && fills_patches {
+        if rows.is_sparse() || rows.len <= MOST_PLAIN_ROWS {
+            Self::Plain
+        } else if rows.columns <= MOST_COLUMNS && (8..=BATCH).contains(&k) && fills_patches {
             Self::Patches
         } else if k <= 12 || k.saturating_mul(rows.columns + 6) <= 720 {
             // Keeping bounds would cost more than measuring a row against all these centres.
@@ -41,7 +47,7 @@ impl Layout {
 
 pub(super) struct Prepared<'a> {
     pub rows: Rows<'a>,
-    /// `None` for a sparse table, one whose rows are all absent, and one not worth screening.
+    /// `None` until a pass needs the screen, and always for a sparse table or one with no rows.
     pub quantiser: Option<Quantiser>,
     pub along: Option<Codes>,
     pub across: Option<Across>,
@@ -59,32 +65,37 @@ pub(super) struct Across {
 
 impl<'a> Prepared<'a> {
     pub fn new(given: Observations<'a>, job: Job) -> Result<Self> {
-        let mut rows = Rows::new(given, job)?;
-        let is_screened = !rows.is_sparse() && rows.len > 0;
-        let read = |row, point: &mut [f64]| rows.copy(row, point);
-        let quantiser = is_screened.then(|| Quantiser::new(rows.len, rows.columns, &read));
-        // At an everyday scale, finite radii will prove all that a pass over the cells would.
-        if quantiser.as_ref().is_none_or(|quantiser| !(1e-50..1e90).contains(&quantiser.scale())) {
-            rows.inspect(job)?;
-        }
-        Ok(Self { rows, quantiser, along: None, across: None, patches: None })
-    }
-
-    /// For labelling once, against `k` centres. With few of those or few rows, `f64` is quicker.
-    pub fn for_one_pass(given: Observations<'a>, k: usize, job: Job) -> Result<Self> {
-        let (rows, columns) = given.shape();
-        let exactly = [k, columns + 48].into_iter().fold(rows, usize::saturating_mul);
-        let encoded = 4 * rows.min(400) + 6 * rows + k.saturating_mul(24) + 200;
-        if matches!(given.table, Table::Sparse(_)) || exactly > encoded.saturating_mul(columns + 4)
-        {
-            return Self::new(given, job);
-        }
         let rows = Rows::new(given, job)?;
         Ok(Self { rows, quantiser: None, along: None, across: None, patches: None })
     }
 
+    fn fit_quantiser(&mut self, job: Job) -> Result<()> {
+        let rows = &mut self.rows;
+        if self.quantiser.is_none() && !rows.is_sparse() && rows.len > 0 {
+            let read = |row, point: &mut [f64]| rows.copy(row, point);
+            self.quantiser = Some(Quantiser::new(rows.len, rows.columns, &read));
+        }
+        // At an everyday scale, finite radii will prove all that a pass over the cells would.
+        match self.quantiser.as_ref().map(Quantiser::scale) {
+            Some(1e-50..1e90) => Ok(()),
+            _ => rows.inspect(job),
+        }
+    }
+
+    /// Gets ready to label the rows once, against `k` centres.
+    pub fn for_one_pass(&mut self, k: usize, job: Job) -> Result<()> {
+        if self.rows.is_sparse() || !plain::pays_once(&self.rows, k) {
+            self.fit_quantiser(job)?;
+        }
+        Ok(())
+    }
+
     /// Makes the codes in one layout, unless they are there. Fails if a cell is not finite.
     pub fn encode(&mut self, layout: Layout, job: Job) -> Result<()> {
+        if layout == Layout::Plain {
+            return self.rows.inspect(job);
+        }
+        self.fit_quantiser(job)?;
         let Some(quantiser) = &self.quantiser else { return Ok(()) };
         let is_finite = match layout {
             Layout::Along if self.along.is_none() => all_finite(

@@ -26,6 +26,7 @@ pub(super) struct Rows<'a> {
     /// Multiplies differences before they are squared, so that sums of squares stay in range.
     pub zoom: f64,
     longest_stored: usize,
+    is_inspected: bool,
 }
 
 impl<'a> Rows<'a> {
@@ -38,8 +39,17 @@ impl<'a> Rows<'a> {
             Table::Sparse(table) => (0..len).map(|row| table.row(row).0.len()).max().unwrap_or(0),
         };
         let (present, weights, normalisers) = (None, None, Vec::new());
-        let mut rows =
-            Self { given, len, columns, present, weights, normalisers, zoom: 1.0, longest_stored };
+        let mut rows = Self {
+            given,
+            len,
+            columns,
+            present,
+            weights,
+            normalisers,
+            zoom: 1.0,
+            longest_stored,
+            is_inspected: false,
+        };
         if let Some(weights) = given.weights {
             rows.weigh(weights)?;
         }
@@ -102,26 +112,32 @@ impl<'a> Rows<'a> {
 
     /// Names the first cell that is not finite, and sets [`zoom`](Self::zoom).
     pub fn inspect(&mut self, job: Job) -> Result<()> {
+        if self.is_inspected {
+            return Ok(());
+        }
         let table = self.given.table;
         let largest = job.sized(self.work()).map(self.blocks(), |block| {
-            let mut largest = 0;
-            dispatch!(job.level, |_| {
-                for row in block.map(|row| self.position(row)) {
-                    // As integers, the bits of NaN and infinity rank above those of any number.
-                    largest = with_slice!(table.stored(row), |cells| cells
-                        .iter()
-                        .fold(largest, |most, &cell| most.max(widen(cell).abs().to_bits())));
-                    if largest >= f64::INFINITY.to_bits() {
-                        table.ensure_finite(row)?;
-                    }
-                }
-                Ok(largest)
-            })
+            // As integers, the bits of NaN and infinity rank above those of any number.
+            let top_bits = |cells: Values| {
+                with_slice!(cells, |cells| dispatch!(job.level, |_| cells
+                    .iter()
+                    .fold(0, |most, &cell| most.max(widen(cell).abs().to_bits()))))
+            };
+            let mut positions = block.clone().map(|row| self.position(row));
+            let largest = match self.as_given(block) {
+                Some(cells) => top_bits(cells),
+                None => positions.clone().map(|row| top_bits(table.stored(row))).fold(0, u64::max),
+            };
+            if largest >= f64::INFINITY.to_bits() {
+                positions.try_for_each(|row| table.ensure_finite(row))?;
+            }
+            Ok(largest)
         })?;
         let largest = f64::from_bits(largest.into_iter().max().unwrap_or(0));
         if self.normalisers.is_empty() && largest > 0.0 && !(1e-90..1e90).contains(&largest) {
             self.zoom = exact::zoom_to(350, largest);
         }
+        self.is_inspected = true;
         Ok(())
     }
 
@@ -137,6 +153,14 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub fn position(&self, row: usize) -> usize {
         self.present.as_ref().map_or(row, |present| present[row])
+    }
+
+    /// The inverse of [`position`](Self::position).
+    pub fn at_position(&self, position: usize) -> Option<usize> {
+        match &self.present {
+            Some(present) => present.binary_search(&position).ok(),
+            None => (position < self.len).then_some(position),
+        }
     }
 
     #[inline(always)]
@@ -189,20 +213,26 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// The cells of consecutive rows, if the table is dense and has them just as they are needed.
+    #[inline(always)]
+    pub fn as_given(&self, rows: Range<usize>) -> Option<Values<'a>> {
+        let cells = rows.start * self.columns..rows.end * self.columns;
+        let is_plain = !self.is_sparse() && self.present.is_none() && self.normalisers.is_empty();
+        is_plain.then(|| self.given.table.values().slice(cells))
+    }
+
     /// Consecutive rows of a dense table, one after another.
     #[inline(always)]
     pub fn run<'b>(&'b self, rows: Range<usize>, buffer: &'b mut Vec<f64>) -> &'b [f64] {
-        let columns = self.columns;
-        let is_plain = self.present.is_none() && self.normalisers.is_empty();
-        let cells = self.given.table.values().slice(rows.start * columns..rows.end * columns);
-        if let (Values::F64(cells), true) = (cells, is_plain) {
+        let given = self.as_given(rows.clone());
+        if let Some(Values::F64(cells)) = given {
             return cells;
         }
-        buffer.resize(cells.len(), 0.0);
-        if is_plain {
+        buffer.resize(rows.len() * self.columns, 0.0);
+        if let Some(cells) = given {
             cells.copy_to(buffer);
         } else {
-            for (row, point) in rows.zip(buffer.chunks_exact_mut(columns)) {
+            for (row, point) in rows.zip(buffer.chunks_exact_mut(self.columns)) {
                 self.make(row, point);
             }
         }
@@ -271,30 +301,42 @@ impl<'a> Rows<'a> {
         Ok(points)
     }
 
-    /// Checks the caller's centres, and normalises them like rows.
-    pub fn adopt(&self, centres: Matrix, job: Job) -> Result<Vec<f64>> {
-        let refuse = |reason: String| Err(Error::argument("centres", reason));
-        let (count, columns, metric) = (centres.rows(), centres.columns(), self.given.metric);
-        if !(1..=i32::MAX as usize).contains(&count) || columns != self.columns {
-            let needed = self.columns;
-            return refuse(format!(
-                "there are {count} with {columns} variables, and at least one with {needed} is needed"
-            ));
-        }
-        let mut points = memory::reserved("the centres", count, columns)?;
-        with_slice!(centres.values(), |cells| dispatch!(job.level, |_| {
-            for (index, cells) in cells.chunks(columns).enumerate() {
-                if let Some((_, value)) = first_undefined(cells) {
-                    return refuse(format!(
-                        "centre {index} holds {value}; every value must be finite"
-                    ));
-                }
-                points.extend(cells.iter().map(|&cell| widen(cell)));
-                if !normalise(&mut points[index * columns..], metric) {
-                    return refuse(format!("centre {index} {}", no_direction(metric)));
-                }
-            }
-            Ok(points)
-        }))
+    /// The caller's centres, checked and normalised like these rows.
+    pub fn adopt<'c>(&self, centres: Matrix<'c>, job: Job) -> Result<Cow<'c, [f64]>> {
+        adopt(centres, self.columns, self.given.metric, job)
+    }
+}
+
+/// Checks the caller's centres, which have the `needed` columns, and normalises them like rows.
+pub(crate) fn adopt<'c>(
+    centres: Matrix<'c>,
+    needed: usize,
+    metric: Metric,
+    job: Job,
+) -> Result<Cow<'c, [f64]>> {
+    let refuse = |reason: String| Err(Error::argument("centres", reason));
+    let (count, columns) = (centres.rows(), centres.columns());
+    if !(1..=i32::MAX as usize).contains(&count) || columns != needed {
+        return refuse(format!(
+            "there are {count} with {columns} variables, and at least one with {needed} is needed"
+        ));
+    }
+    let cells = centres.values();
+    if let Some((at, value)) =
+        with_slice!(cells, |cells| dispatch!(job.level, |_| first_undefined(cells)))
+    {
+        let index = at / columns;
+        return refuse(format!("centre {index} holds {value}; every value must be finite"));
+    }
+    if let (Values::F64(cells), Metric::Euclidean) = (cells, metric) {
+        return Ok(Cow::Borrowed(cells));
+    }
+    let mut points = memory::reserved("the centres", count, columns)?;
+    with_slice!(cells, |cells| dispatch!(job.level, |_| {
+        points.extend(cells.iter().map(|&cell| widen(cell)))
+    }));
+    match points.chunks_mut(columns).position(|point| !normalise(point, metric)) {
+        Some(index) => refuse(format!("centre {index} {}", no_direction(metric))),
+        None => Ok(Cow::Owned(points)),
     }
 }

@@ -65,7 +65,7 @@ impl<'a> Starts<'a> {
             Init::Spss => (1, Source::Fixed(as_centres(spss(rows, k, job)?, rows))),
             Init::Centres(centres) => (
                 whole_starts(centres.rows(), k, "centres")?,
-                Source::Fixed(rows.adopt(centres, job)?),
+                Source::Fixed(rows.adopt(centres, job)?.into_owned()),
             ),
         };
         Ok(Self { count, rows, k, seed: options.seed, source })

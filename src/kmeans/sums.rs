@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use fearless_simd::{prelude::*, u32x16};
 
 use super::bits::bits;
+use super::means::Means;
 use super::rows::Rows;
 use crate::Result;
 use crate::job::Job;
@@ -176,6 +177,10 @@ impl Sums {
             total.largest_departed = total.largest_departed.max(tally.largest_departed);
         }
         total
+    }
+
+    pub fn means(&self) -> Means<'_> {
+        Means { weights: &self.weights, cells: &self.means }
     }
 
     /// Each cluster's weighted sum.

@@ -1,19 +1,17 @@
-//! Bindings for [`crate::assess`], and for the rest of what the table functions need.
+//! Bindings for [`crate::assess`].
 
+use numpy::PyReadonlyArray1;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::arrays::{Floats, Table, Vector, records, slice, table};
-use super::distance::{PyMetric, distance_work};
+use super::distance::{PyMetric, distance_work, pair_work};
 use super::linkage::PyMethod;
 use super::runtime::run;
-use super::tree::PyDendrogram;
 use crate::Matrix;
 use crate::assess::{self, Resampling, SampleSize, Support};
-use crate::distance::{self, Condensed, Scale, Scaling};
-use crate::linkage::{Method, Options};
-use crate::tree::{Coefficient, NewickOptions};
+use crate::distance::Condensed;
+use crate::linkage::Options;
 
 type Labels<'py> = PyReadonlyArray1<'py, usize>;
 type Weights<'py> = Option<PyReadonlyArray1<'py, f64>>;
@@ -22,25 +20,8 @@ fn cell_work(data: Matrix) -> usize {
     16 * data.values().len()
 }
 
-/// Missing cells make a pair several times dearer.
-fn pair_work(first: Matrix, second: Matrix, metric: &PyMetric) -> usize {
-    distance_work(first, second, &metric.0).saturating_mul(8)
-}
-
 fn weighted<'a>(method: &PyMethod, weights: &'a Weights) -> PyResult<Options<'a>> {
     Ok(Options { weights: weights.as_ref().map(slice).transpose()?, ..method.0 })
-}
-
-#[pyfunction]
-fn pairwise_complete<'py>(
-    py: Python<'py>,
-    data: Floats<'py>,
-    metric: &PyMetric,
-) -> PyResult<Vector<'py, f64>> {
-    let data = data.matrix()?;
-    let work = pair_work(data, data, metric);
-    Ok(run(py, work, |control| distance::pairwise_complete(data, &metric.0, control))?
-        .into_pyarray(py))
 }
 
 /// The linkage matrix.
@@ -59,62 +40,6 @@ fn hclust<'py>(
         run(py, work, |control| assess::hclust(data, &metric.0, options, control))?
             .to_linkage_matrix(),
     )
-}
-
-/// Each column's center, divisor and offset.
-#[pyfunction]
-fn fit_scaling<'py>(py: Python<'py>, data: Floats<'py>, how: &str) -> PyResult<Table<'py, f64>> {
-    let (data, how) = (data.matrix()?, how.parse()?);
-    let scaling = run(py, cell_work(data), |control| Scaling::fit(data, how, control))?;
-    records(py, scaling.columns.iter().map(|scale| [scale.center, scale.divisor, scale.offset]))
-}
-
-#[pyfunction]
-fn apply_scaling<'py>(
-    py: Python<'py>,
-    data: Floats<'py>,
-    scales: PyReadonlyArray2<'py, f64>,
-) -> PyResult<Table<'py, f64>> {
-    let (data, scales) = (data.matrix()?, slice(&scales)?.as_chunks().0.iter());
-    let columns =
-        scales.map(|&[center, divisor, offset]| Scale { center, divisor, offset }).collect();
-    let cells = run(py, cell_work(data), |control| Scaling { columns }.apply(data, control))?;
-    table(py, cells, data.rows(), data.columns())
-}
-
-#[pyfunction]
-fn newick(
-    py: Python<'_>,
-    tree: &PyDendrogram,
-    names: Vec<String>,
-    merge_labels: Option<Vec<String>>,
-    full_heights: bool,
-) -> PyResult<String> {
-    let options = NewickOptions { full_heights, merge_labels: merge_labels.as_deref() };
-    Ok(py.detach(|| tree.0.to_newick(&names, options))?)
-}
-
-/// The clusters, the stages that formed them and the next stage; and the coefficients.
-#[pyfunction]
-fn schedule<'py>(
-    py: Python<'py>,
-    tree: &PyDendrogram,
-    method: Option<&PyMethod>,
-) -> PyResult<(Table<'py, i64>, Vector<'py, f64>)> {
-    let stages = tree.0.schedule(match method.map(|method| (method.0.method, method.0.squared)) {
-        Some((Method::Ward, true)) => Coefficient::HalfHeightSum,
-        Some((Method::Ward, false)) => Coefficient::HalfSquaredHeightSum,
-        Some((Method::Centroid | Method::Median, false)) => Coefficient::SquaredHeight,
-        _ => Coefficient::Height,
-    });
-    let numbers = stages.iter().map(|stage| {
-        let ([a, b], [c, d]) = (stage.clusters, stage.first_appears);
-        [a, b, c, d, stage.next_stage].map(|number| number as i64)
-    });
-    Ok((
-        records(py, numbers)?,
-        PyArray1::from_iter(py, stages.iter().map(|stage| stage.coefficient)),
-    ))
 }
 
 /// Widths and neighbours, of a table under `metric`, or of condensed distances if that is `None`.
@@ -239,15 +164,10 @@ fn support_fields(support: &Support) -> [f64; 6] {
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(anova, module)?)?;
-    module.add_function(wrap_pyfunction!(apply_scaling, module)?)?;
     module.add_function(wrap_pyfunction!(assign, module)?)?;
     module.add_function(wrap_pyfunction!(bootstrap, module)?)?;
     module.add_function(wrap_pyfunction!(dispersion, module)?)?;
-    module.add_function(wrap_pyfunction!(fit_scaling, module)?)?;
     module.add_function(wrap_pyfunction!(fit_support, module)?)?;
     module.add_function(wrap_pyfunction!(hclust, module)?)?;
-    module.add_function(wrap_pyfunction!(newick, module)?)?;
-    module.add_function(wrap_pyfunction!(pairwise_complete, module)?)?;
-    module.add_function(wrap_pyfunction!(schedule, module)?)?;
     module.add_function(wrap_pyfunction!(silhouette, module)?)
 }

@@ -5,7 +5,7 @@ use numpy::{Element, PyArrayDyn, PyReadonlyArrayDyn, PyReadwriteArrayDyn};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use super::arrays::{Floats, slice, table};
+use super::arrays::{Floats, Vector, slice, table};
 use super::runtime::run;
 use crate::distance::places::filled_in_parts;
 use crate::distance::square::set_columns;
@@ -89,6 +89,11 @@ pub(super) fn distance_work(first: Matrix, second: Matrix, metric: &Metric) -> u
     padded(first.rows()).saturating_mul(padded(second.rows())).saturating_mul(per_pair)
 }
 
+/// Missing cells make a pair several times dearer.
+pub(super) fn pair_work(first: Matrix, second: Matrix, metric: &PyMetric) -> usize {
+    distance_work(first, second, &metric.0).saturating_mul(8)
+}
+
 /// [`pairwise`] for plain or small arrays and a metric with no arguments, or else
 /// `None`. On a tiny table, Python's checks would take longer than all the rest.
 #[pyfunction]
@@ -162,6 +167,18 @@ fn filling<T: Real + Element>(
         None => distance::pdist_into(first, metric, out, control),
         Some(second) => distance::cdist_into(first, second, metric, out, control),
     })
+}
+
+#[pyfunction]
+fn pairwise_complete<'py>(
+    py: Python<'py>,
+    data: Floats<'py>,
+    metric: &PyMetric,
+) -> PyResult<Vector<'py, f64>> {
+    let data = data.matrix()?;
+    let work = pair_work(data, data, metric);
+    Ok(run(py, work, |control| distance::pairwise_complete(data, &metric.0, control))?
+        .into_pyarray(py))
 }
 
 /// Names the cell, row or column that would leave a distance undefined.
@@ -246,6 +263,7 @@ pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyMetric>()?;
     module.add_function(wrap_pyfunction!(ensure_defined, module)?)?;
     module.add_function(wrap_pyfunction!(pairwise, module)?)?;
+    module.add_function(wrap_pyfunction!(pairwise_complete, module)?)?;
     module.add_function(wrap_pyfunction!(pairwise_if_plain, module)?)?;
     module.add_function(wrap_pyfunction!(transposed, module)?)?;
     module.add_function(wrap_pyfunction!(whiten, module)?)?;

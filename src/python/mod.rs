@@ -6,6 +6,7 @@ mod distance;
 mod kmeans;
 mod linkage;
 mod runtime;
+mod scaling;
 mod tree;
 
 use numpy::prelude::*;
@@ -35,6 +36,7 @@ fn _clustrs(root: &Bound<'_, PyModule>) -> PyResult<()> {
     add_submodule(root, "kmeans", kmeans::register)?;
     add_submodule(root, "linkage", linkage::register)?;
     add_submodule(root, "runtime", runtime::register)?;
+    add_submodule(root, "scaling", scaling::register)?;
     add_submodule(root, "tree", tree::register)
 }
 

@@ -6,14 +6,18 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{Floats, Table, Vector, records, slice, table};
+use super::linkage::PyMethod;
 use super::runtime::run;
 use crate::distance::Condensed;
 use crate::distance::condensed::{pair_count, rows_for};
-use crate::tree::{ChildOrder, Criterion, Cuts, Dendrogram, LayoutOptions, Truncation};
+use crate::linkage::Method;
+use crate::tree::{
+    ChildOrder, Coefficient, Criterion, Cuts, Dendrogram, LayoutOptions, NewickOptions, Truncation,
+};
 
 /// A linkage matrix that is known to describe a tree.
 #[pyclass(frozen, name = "Dendrogram", module = "clustrs._clustrs.tree")]
-pub(super) struct PyDendrogram(pub Dendrogram);
+struct PyDendrogram(Dendrogram);
 
 /// [`crate::tree::Layout`] as arrays, with -1 for what is absent.
 #[pyclass(frozen, get_all, module = "clustrs._clustrs.tree")]
@@ -219,6 +223,40 @@ impl PyDendrogram {
             spacing,
         };
         Layout::new(py, self.walk(py, |tree| Ok(tree.layout(options)))?)
+    }
+
+    fn newick(
+        &self,
+        py: Python<'_>,
+        names: Vec<String>,
+        merge_labels: Option<Vec<String>>,
+        full_heights: bool,
+    ) -> PyResult<String> {
+        let options = NewickOptions { full_heights, merge_labels: merge_labels.as_deref() };
+        Ok(py.detach(|| self.0.to_newick(&names, options))?)
+    }
+
+    /// The clusters, the stages that formed them and the next stage; and the coefficients.
+    fn schedule<'py>(
+        &self,
+        py: Python<'py>,
+        method: Option<&PyMethod>,
+    ) -> PyResult<(Table<'py, i64>, Vector<'py, f64>)> {
+        let stages =
+            self.0.schedule(match method.map(|method| (method.0.method, method.0.squared)) {
+                Some((Method::Ward, true)) => Coefficient::HalfHeightSum,
+                Some((Method::Ward, false)) => Coefficient::HalfSquaredHeightSum,
+                Some((Method::Centroid | Method::Median, false)) => Coefficient::SquaredHeight,
+                _ => Coefficient::Height,
+            });
+        let numbers = stages.iter().map(|stage| {
+            let ([a, b], [c, d]) = (stage.clusters, stage.first_appears);
+            [a, b, c, d, stage.next_stage].map(|number| number as i64)
+        });
+        Ok((
+            records(py, numbers)?,
+            PyArray1::from_iter(py, stages.iter().map(|stage| stage.coefficient)),
+        ))
     }
 }
 

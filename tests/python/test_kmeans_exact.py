@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -57,7 +58,8 @@ def assert_steps_are_plain(table, k, rng, rows=None, steps=12):
     block = engine.Block(rows or Rows(table))
     centres, before = table[rng.choice(len(table), k)].astype(float), None
     for step in range(steps):
-        _, sizes, moved, changed = block.step(centres)
+        (sizes, means), changed = block.step(centres)
+        moved = engine.next_centres(centres, "euclidean", (sizes, means))
         labels = plain_labels(table, centres)
         np.testing.assert_array_equal(block.labels(), labels)
         np.testing.assert_array_equal(sizes, np.bincount(labels, minlength=k))
@@ -126,9 +128,9 @@ def test_sums_forget_the_huge_rows_that_passed_through():
     table = np.r_[[3e36, 9.97e36, 9.97e36, 9.97e36, 1.1e31], 0.1 * np.arange(50)][:, None]
     block = engine.Block(Rows(table))
     block.step(np.array([[0.0], [-1e40]]))
-    sums, sizes, centres, _ = block.step(np.array([[0.0], [1e30]]))
+    (sizes, means), _ = block.step(np.array([[0.0], [1e30]]))
     exact = sum(map(Fraction, table[5:, 0]))
-    assert (sizes[0], sums[0, 0], centres[0, 0]) == (50, float(exact), float(exact / 50))
+    assert (sizes[0], means[0, 0]) == (50, float(exact / 50))
 
 
 def plain_plus_plus(table, weights, draws, trials):
@@ -175,8 +177,9 @@ def test_blocks_add_up_to_the_whole_table():
     blocks = [engine.Block(Rows(part)) for part in np.split(table, [1, 700, 2100])]
     centres, changed = table[:9], 1
     while changed:
-        sums, sizes, _, changed = map(sum, zip(*(b.step(centres) for b in blocks), strict=True))
-        centres = sums / sizes[:, None]
+        means, changes = zip(*(block.step(centres) for block in blocks), strict=True)
+        centres = engine.next_centres(centres, "euclidean", reduce(engine.merge_means, means))
+        changed = sum(changes)
     whole = clustrs.kmeans(table, 9, init=table[:9])
     np.testing.assert_array_equal(np.concatenate([b.labels() for b in blocks]), whole.labels)
     assert sum(block.inertia() for block in blocks) == pytest.approx(whole.inertia, rel=1e-13)

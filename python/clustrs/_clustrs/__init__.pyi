@@ -1,4 +1,4 @@
-from . import assess, distance, kmeans, linkage, runtime, tree
+from . import assess, distance, kmeans, linkage, runtime, scaling, tree
 
-__all__ = ["__version__", "assess", "distance", "kmeans", "linkage", "runtime", "tree"]
+__all__ = ["__version__", "assess", "distance", "kmeans", "linkage", "runtime", "scaling", "tree"]
 __version__: str

@@ -9,6 +9,7 @@ __all__ = [
     "Metric",
     "ensure_defined",
     "pairwise",
+    "pairwise_complete",
     "pairwise_if_plain",
     "squareform",
     "transposed",
@@ -34,6 +35,7 @@ def ensure_defined(cells: Floats, metric: Metric) -> None: ...
 def pairwise(
     first: Floats, second: Floats | None, metric: Metric, out: NDArray[Any] | bool
 ) -> NDArray[Any]: ...
+def pairwise_complete(data: Floats, metric: Metric) -> NDArray[np.float64]: ...
 def pairwise_if_plain(
     metric: object, first: object, second: object = None
 ) -> NDArray[Any] | None: ...

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from clustrs._arrays import Floats, as_floats
-from clustrs._clustrs import assess
+from clustrs._clustrs.distance import pairwise_complete
 from clustrs._extras import require
 from clustrs._linkage import defined_distances, looks_like_distances
 from clustrs._metrics import MetricLike
@@ -158,7 +158,7 @@ def as_distances(observed: Table | Distances, recipe: Recipe) -> Distances:
     condensed: Floats
     with observed.naming_errors():
         if recipe.is_native:
-            condensed = assess.pairwise_complete(observed.values, recipe.native_metric())
+            condensed = pairwise_complete(observed.values, recipe.native_metric())
         else:
             condensed = defined_distances(
                 observed.values, recipe.metric or "", recipe.metric_arguments

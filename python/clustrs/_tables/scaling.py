@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clustrs._arrays import as_doubles
-from clustrs._clustrs import assess
+from clustrs._clustrs import scaling
 from clustrs._tables.recipe import Standardize
 from clustrs._tables.table import Table
 
@@ -24,14 +24,14 @@ class Scaling:
         if how is None:
             return cls()
         with table.naming_errors():
-            return cls(assess.fit_scaling(table.values, how))
+            return cls(scaling.fit(table.values, how))
 
     def apply(self, table: Table) -> Table:
         if self.scales is None:
             return table
         # An unpickled array may be misaligned.
         scales = as_doubles(self.scales, "scales")
-        return table.with_values(assess.apply_scaling(table.values, scales))
+        return table.with_values(scaling.apply(table.values, scales))
 
 
 def standardized(table: Table, how: Standardize | None) -> Table:

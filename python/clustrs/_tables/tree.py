@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from clustrs._arrays import Floats, as_doubles
-from clustrs._clustrs import assess
 from clustrs._clustrs.tree import Dendrogram
 from clustrs._extras import require
 from clustrs._tables.distances import Distances, as_distances, is_flat, names_of, observe
@@ -88,7 +87,7 @@ class Tree(Made):
         """
         pandas = require("pandas", "tables")
         method = self._recipe.native_method() if self.method else None
-        numbers, coefficients = assess.schedule(self._native(), method)
+        numbers, coefficients = self._native().schedule(method)
         first, second, *stages = numbers.T
         if names:
             first, second = (
@@ -115,7 +114,7 @@ class Tree(Made):
         distance; `full_heights` keeps them. `merge_labels` has a label for each row of `Z`.
         """
         labels = None if merge_labels is None else [str(label) for label in merge_labels]
-        return assess.newick(self._native(), self._names.to_text(), labels, full_heights)
+        return self._native().newick(self._names.to_text(), labels, full_heights)
 
     def cophenetic(self) -> Distances:
         """The height at which each pair of observations first shares a cluster."""

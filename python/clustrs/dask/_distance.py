@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from clustrs import distance
-from clustrs._arrays import as_doubles
+from clustrs._arrays import as_floats
+from clustrs._clustrs import scaling
 from clustrs._metrics import MetricLike, metric_name
 from clustrs.dask._inputs import as_matrix
-from clustrs.dask._moments import Moments
-from clustrs.dask._tasks import LazyArray, as_task, summarize
+from clustrs.dask._tasks import LazyArray, aligned, as_task, summarize
 
 _ESTIMATED = {"seuclidean": "V", "mahalanobis": "VI"}
 
@@ -70,13 +70,13 @@ def cdist(
         # Beside a short table, "auto" alone would gather too many rows of the long one.
         sides = min(sides[0][0], first.chunksize[0]), min(sides[1][0], second.chunksize[0])
     first, second = first.rechunk((sides[0], -1)), second.rechunk((sides[1], -1))
-    unit = None
+    units = None
     if needs_estimate:
-        measure = partial(Moments.of, products=name == "mahalanobis")
-        moments = summarize(da.concatenate([first, second]), measure, Moments.merge, "moments")
-        estimate = _inverse_covariance(moments) if name == "mahalanobis" else moments.variance
-        unit, kwargs = moments.unit, kwargs | {_ESTIMATED[name]: estimate}
-    measure_block = partial(_distances, unit, kwargs | {"metric": metric, "dtype": meta.dtype})
+        measure = partial(_summarize_columns, name == "mahalanobis")
+        summary = summarize(da.concatenate([first, second]), measure, scaling.merge, "moments")
+        units, estimate = scaling.estimate(summary)
+        kwargs = kwargs | {_ESTIMATED[name]: estimate}
+    measure_block = partial(_distances, units, kwargs | {"metric": metric, "dtype": meta.dtype})
     return da.blockwise(
         *(measure_block, "ij", first, "ik", second, "jk"),
         align_arrays=False,
@@ -86,27 +86,18 @@ def cdist(
     )
 
 
-def _inverse_covariance(moments: Moments) -> NDArray[np.float64]:
-    covariance = moments.variance
-    if moments.count <= len(covariance):
-        raise ValueError("the covariance is singular: pass VI, or more rows than columns")
-    if not np.isfinite(covariance).all():
-        return np.full_like(covariance, np.nan)
-    deviations = np.sqrt(covariance.diagonal())
-    scales = np.outer(*[np.where(deviations > 0, deviations, 1)] * 2)
-    correlation = covariance / scales
-    # A few rows with the same correlations get the error that names a redundant column.
-    spreads, axes = np.linalg.eigh(correlation)
-    alike = (axes * np.sqrt(spreads.clip(0))).T * (deviations > 0)
-    distance.cdist(np.vstack([alike, -alike]), np.zeros_like(alike[:1]), "mahalanobis")
-    inverse: NDArray[np.float64] = np.linalg.inv(correlation) / scales
-    return inverse
+def _summarize_columns(with_products: bool, block: Any) -> Any:
+    with as_task():
+        return (
+            scaling.summarize(as_floats(block, "the table"), with_products) if len(block) else None
+        )
 
 
 def _distances(
-    unit: NDArray[np.float64] | None, arguments: dict[str, Any], first: Any, second: Any
+    units: NDArray[np.float64] | None, arguments: dict[str, Any], first: Any, second: Any
 ) -> NDArray[Any]:
-    if unit is not None:
-        first, second = as_doubles(first, "XA") / unit, as_doubles(second, "XB") / unit
     with as_task():
+        if units is not None:
+            first = scaling.apply(as_floats(first, "XA"), aligned(units))
+            second = scaling.apply(as_floats(second, "XB"), aligned(units))
         return distance.cdist(first, second, **arguments)

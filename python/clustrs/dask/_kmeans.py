@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 
 from clustrs._arrays import Floats
+from clustrs._clustrs import scaling
 from clustrs._kmeans.problem import Problem, tolerance, warn_if_empty, whole_number
 from clustrs._tables.names import Names
 from clustrs._tables.recipe import Recipe, Standardize
@@ -16,7 +17,6 @@ from clustrs._tables.table import Of, Table, TableLike
 from clustrs.dask import _starts
 from clustrs.dask._inputs import is_lazy, is_lazy_frame, read_observations, read_weights
 from clustrs.dask._lloyd import lloyd
-from clustrs.dask._moments import Moments
 from clustrs.dask._partition import LazyPartition
 from clustrs.dask._parts import Part, Parts
 from clustrs.dask._tasks import LazyArray
@@ -140,9 +140,11 @@ def _fit_scaling(array: LazyArray, weights: LazyArray | None, recipe: Recipe) ->
     if recipe.standardize is None:
         return Scaling()
     parts = Parts.of(array, weights, "euclidean", Scaling(), 1)
-    return parts.summarize(_moments, Moments.merge, "moments").scaling(recipe.standardize)
+    summary = parts.summarize(_summarize_columns, scaling.merge, "moments")
+    return Scaling(scaling.fit_summary(summary, recipe.standardize))
 
 
-def _moments(part: Part) -> Moments | None:
+def _summarize_columns(part: Part) -> Any:
     part.check()
-    return Moments.of(part.rows.values[part.present])
+    present = part.rows.values[part.present]
+    return scaling.summarize(present, False) if len(present) else None

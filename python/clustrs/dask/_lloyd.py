@@ -26,20 +26,17 @@ class Run(NamedTuple):
 
 
 class _Totals(NamedTuple):
-    weights: NDArray[np.float64]
-    # Not sums, so that the mean of equal rows is exactly that row.
-    means: NDArray[np.float64]
+    # Each cluster's weight and mean: not its sum, so that the mean of equal rows is that row.
+    means: tuple[NDArray[np.float64], NDArray[np.float64]]
     # 0 unless it was asked for.
     inertia: float
 
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        return self.means[0]
+
     def merge(self, other: "_Totals") -> "_Totals":
-        weights = self.weights + other.weights
-        is_heavier = (self.weights >= other.weights)[:, None]
-        heavy = np.where(is_heavier, self.means, other.means)
-        light = np.where(is_heavier, other.means, self.means)
-        share = np.minimum(self.weights, other.weights) / np.where(weights > 0, weights, 1)
-        means = heavy + (light * share[:, None] - heavy * share[:, None])
-        return _Totals(weights, means, self.inertia + other.inertia)
+        return _Totals(engine.merge_means(self.means, other.means), self.inertia + other.inertia)
 
 
 def lloyd(parts: Parts, start: Floats, max_iter: int, tol: float) -> Run:
@@ -48,7 +45,7 @@ def lloyd(parts: Parts, start: Floats, max_iter: int, tol: float) -> Run:
     A part that was made again cannot tell which labels have changed, so the sign that none has is
     that no centre moves.
     """
-    centres = _normalised(start, parts.metric)
+    centres = engine.next_centres(start, parts.metric)
     n_iter, converged, last_inertia, started = 0, False, np.inf, time.monotonic()
     with closing(open_display()) as display:
         while n_iter < max_iter and not converged:
@@ -68,25 +65,12 @@ def lloyd(parts: Parts, start: Floats, max_iter: int, tol: float) -> Run:
     return Run(centres, totals.inertia, sizes, totals.weights, n_iter, converged or is_settled)
 
 
-def _normalised(points: Floats, metric: str) -> NDArray[np.float64]:
-    """The engine's check of centres, which also scales them as the metric needs."""
-    no_rows = Rows(np.zeros((1, points.shape[1])), np.zeros(1), metric)
-    return engine.Block(no_rows).step(points)[2]
-
-
 def _moved(centres: NDArray[np.float64], totals: _Totals, metric: str) -> NDArray[np.float64]:
-    """A cluster that is empty, or whose directions cancel out, keeps its centre."""
-    if metric == "euclidean":
-        return np.where(totals.weights[:, None] > 0, totals.means, centres)
-    has_direction = totals.means.any(axis=1, keepdims=True)
-    return _normalised(np.where(has_direction, totals.means, centres), metric)
+    return engine.next_centres(centres, metric, totals.means)
 
 
 def _step(centres: NDArray[np.float64], with_inertia: bool, part: Part) -> _Totals:
-    sums, weights, means, _ = part.block.step(centres)
-    if part.rows.metric != "euclidean":
-        means = sums / np.where(weights > 0, weights, 1)[:, None]
-    return _Totals(weights, means, part.block.inertia() if with_inertia else 0.0)
+    return _Totals(part.block.step(centres)[0], part.block.inertia() if with_inertia else 0.0)
 
 
 def _report(centres: NDArray[np.float64], part: Part) -> tuple[_Totals, NDArray[np.intp]]:
@@ -112,7 +96,6 @@ def _fill_empty(parts: Parts, centres: NDArray[np.float64], totals: _Totals) -> 
     taken = engine.refill(candidates, sizes.tolist(), parts.metric)
     if not taken:
         return None
-    # Subtracting a far outlier from a mean would leave noise, so the rest is added up afresh.
     moves = {int(farthest.positions[rank]): cluster for rank, cluster in taken}
     return parts.summarize(partial(_step_moving, centres, moves), _Totals.merge, "step")
 
@@ -134,16 +117,6 @@ def _merge_farthest(
 
 def _step_moving(centres: NDArray[np.float64], moves: dict[int, int], part: Part) -> _Totals:
     """A step in which each row among `moves` is alone in the cluster given there."""
-    rows, first_row = part.rows, part.first_row
-    own = [row - first_row for row in moves if 0 <= row - first_row < len(rows.values)]
-    if not own:
-        return _step(centres, False, part)
-    weights = np.ones(len(rows.values)) if rows.weights is None else rows.weights
-    staying = weights.copy()
-    staying[own] = 0
-    totals = _step(centres, False, Part(rows._replace(weights=staying), first_row, 0))
-    for row in own:
-        alone = Part(Rows(rows.values[[row]], weights[[row]], rows.metric), first_row, 0)
-        cluster = [moves[first_row + row]]
-        totals.weights[cluster], totals.means[cluster], _ = _step(centres[:1], False, alone)
-    return totals
+    shifted = ((row - part.first_row, cluster) for row, cluster in moves.items())
+    own = [(row, cluster) for row, cluster in shifted if 0 <= row < len(part.rows.values)]
+    return _Totals(part.block.step(centres, own)[0], 0.0)

@@ -80,7 +80,7 @@ class LazyPartition:
             *(array, "ij", first_rows(array), "i"),
             adjust_chunks={"i": array.chunks[0]},
             align_arrays=False,
-            concatenate=True,
+            concatenate=False,
             token=f"clustrs-{name}",
             meta=np.empty(0, dtype),
         )
@@ -95,8 +95,9 @@ class LazyPartition:
 
 
 def _measure_block(
-    measure: Callable[[Any], NDArray[Any]], of: str, dtype: Any, block: Any, start: NDArray[Any]
+    measure: Callable[[Any], NDArray[Any]], of: str, dtype: Any, across: Any, start: NDArray[Any]
 ) -> NDArray[Any]:
+    [block] = across
     if not len(block):
         return np.empty(0, dtype)
     with as_task(int(start[0]), "row" if of == "rows" else "column"):

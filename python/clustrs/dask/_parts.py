@@ -17,8 +17,8 @@ from distributed.system import MEMORY_LIMIT
 from numpy.typing import NDArray
 
 from clustrs._arrays import as_doubles, as_floats
-from clustrs._clustrs import assess
 from clustrs._clustrs import kmeans as engine
+from clustrs._clustrs.scaling import apply as apply_scaling
 from clustrs._kmeans.rows import Rows
 from clustrs._tables.scaling import Scaling
 from clustrs.dask._tasks import LazyArray, Summary, aligned, as_task, first_rows, summarize
@@ -39,8 +39,8 @@ class Part:
         self.rows = Rows(as_floats(rows.values, "the table"), weights, rows.metric)
         self.first_row, self.nbytes = first_row, nbytes
         self.lock = threading.Lock()
-        # What the seeding has learned about the rows so far.
-        self.seeding: Any = None
+        # The start that is being seeded, and its race after so many rounds.
+        self.seeding: tuple[object, int, engine.Race] | None = None
 
     def __reduce__(self) -> tuple[type[Self], tuple[Rows, int, int]]:
         return type(self), (self.rows, self.first_row, self.nbytes)
@@ -83,7 +83,8 @@ class Parts:
             *(first_rows(table), "i", weights, None if weights is None else "i"),
             adjust_chunks={"i": 1},
             align_arrays=False,
-            concatenate=True,
+            # There is one block across, which joining would copy.
+            concatenate=False,
             # Calls at the same time must not share the caches.
             name=f"clustrs-part-{uuid.uuid4().hex}",
             meta=np.empty(0, object),
@@ -117,13 +118,14 @@ class Parts:
 
 
 def _prepare(
-    metric: str, scaling: Scaling, row_bytes: int, block: Any, start: NDArray[Any], weights: Any
+    metric: str, scaling: Scaling, row_bytes: int, across: Any, start: NDArray[Any], weights: Any
 ) -> Part | None:
+    [block] = across
     if not len(block):
         return None
     with as_task(int(start[0])):
         if scaling.scales is not None:
-            block = assess.apply_scaling(as_floats(block, "the table"), aligned(scaling.scales))
+            block = apply_scaling(as_floats(block, "the table"), aligned(scaling.scales))
         part = Part(Rows(block, weights, metric), int(start[0]), row_bytes * len(block))
         if weights is not None:
             part.check()

@@ -2,7 +2,7 @@
 
 import operator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,47 +68,26 @@ def _draw(parts: Parts, rounds: list[Floats], count: int, stream: Stream) -> Flo
 
 
 def _race(rounds: list[Floats], count: int, stream: Stream, part: Part) -> Leaders:
-    """The highest of weight over an exponential variate are a sample without replacement.
-
-    That takes one pass, with no need for the total. Scores are the roots, which stay in range.
-    """
-    rows = part.rows
-    # A row's variate depends on its place in the whole table alone.
+    part.check()
+    # A row's draw depends on its place in the whole table alone.
     bits = np.random.PCG64([*stream, len(rounds)]).advance(part.first_row)
-    variates = -np.log1p(-np.random.Generator(bits).random(len(rows.values)))
-    weights = 1 if rows.weights is None else rows.weights
-    scores = np.sqrt(weights / variates.clip(np.finfo(float).eps))
-    if rounds:
-        distances = _nearest_drawn(rounds, stream, part).distances
-        scores *= distances if rows.metric == "euclidean" else np.sqrt(distances)
-    else:
-        part.check()
-    return Leaders.of(part, scores, count)
+    draws = np.random.Generator(bits).random(len(part.rows.values))
+    return Leaders.of(part, _race_after(rounds, stream, part).scores(part.rows, draws), count)
 
 
-def _weigh(rounds: list[Floats], stream: Stream, part: Part) -> NDArray[Any]:
-    labels, part.seeding = _nearest_drawn(rounds, stream, part).labels, None
-    return np.bincount(labels, part.rows.weights, sum(map(len, rounds))).astype(np.float64)
+def _weigh(rounds: list[Floats], stream: Stream, part: Part) -> NDArray[np.float64]:
+    race, part.seeding = _race_after(rounds, stream, part), None
+    return race.weights(part.rows)
 
 
-class _Nearest(NamedTuple):
-    # The start's stream, and the rows that its first rounds drew.
-    stream: Stream
-    rounds: list[Floats]
-    labels: NDArray[np.uint32]
-    distances: NDArray[np.float64]
-
-
-def _nearest_drawn(rounds: list[Floats], stream: Stream, part: Part) -> _Nearest:
-    """Each row's nearest drawn row. A part that was kept measures only the newest round."""
-    known: _Nearest | None = part.seeding
-    if known is None or known.stream != stream or len(known.rounds) > len(rounds):
-        known = _Nearest(stream, rounds[:1], *engine.nearest(part.rows, rounds[0]))
-    for drawn in rounds[len(known.rounds) :]:
-        labels, distances = engine.nearest(part.rows, drawn)
-        labels += sum(map(len, known.rounds))
-        labels = np.where(distances < known.distances, labels, known.labels)
-        distances = np.minimum(distances, known.distances)
-        known = _Nearest(stream, [*known.rounds, drawn], labels, distances)
-    part.seeding = known
-    return known
+def _race_after(rounds: list[Floats], stream: Stream, part: Part) -> engine.Race:
+    """A part that was kept measures its rows against the newest round alone."""
+    # A pass that fails halfway leaves nothing behind.
+    known, part.seeding = part.seeding, None
+    done, race = 0, engine.Race()
+    if known and known[0] == stream and known[1] <= len(rounds):
+        _, done, race = known
+    for drawn in rounds[done:]:
+        race.add(part.rows, drawn)
+    part.seeding = stream, len(rounds), race
+    return race

@@ -67,7 +67,7 @@ def summarize(
         dtype=object,
         meta=np.empty((0,) * blocks.ndim, object),
     )
-    summary: Summary = total.compute().item()
+    summary: Summary = aligned(total.compute().item())
     return summary
 
 
@@ -77,7 +77,7 @@ def _measure(measure: Callable[[Any], Any], block: Any, **_: Any) -> NDArray[Any
 
 def _merge(merge: Callable[[Any, Any], Any], boxes: Any, **_: Any) -> NDArray[Any]:
     found = [summary for summary in np.ravel(boxes) if summary is not None]
-    return _boxed(reduce(merge, found) if found else None)
+    return _boxed(reduce(merge, aligned(found)) if found else None)
 
 
 def _boxed(summary: Any) -> NDArray[Any]:

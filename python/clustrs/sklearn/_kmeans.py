@@ -96,11 +96,7 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
     def score(self, X: Any, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the inertia of `X` about the fitted centres."""
         rows = _rows(self._check_test_data(X), sample_weight)
-        distances = engine.nearest(rows, self._centers())[1]
-        if rows.weights is None:
-            return -float(np.square(distances).sum())
-        counted = rows.weights > 0
-        return -float((np.square(distances[counted]) * rows.weights[counted]).sum())
+        return -engine.inertia(rows, self._centers())
 
     def fit_transform(
         self, X: Any, y: object = None, sample_weight: ArrayLike | None = None

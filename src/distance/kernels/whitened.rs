@@ -11,12 +11,7 @@ use crate::matrix::blocks;
 use crate::simd::dispatch;
 use crate::{Error, Matrix, Result, memory};
 
-fn inverse_covariance(
-    tables: &[Matrix],
-    (scales, means): (&[f64], &[f64]),
-    job: Job,
-) -> Result<Vec<f64>> {
-    let (rows, columns) = (count_rows(tables), scales.len());
+fn ensure_more_rows((rows, columns): (usize, usize)) -> Result<()> {
     if rows <= columns {
         let reason = format!(
             "the covariance of {columns} columns is singular with only {rows} rows; \
@@ -25,6 +20,16 @@ fn inverse_covariance(
         );
         return Err(Error::argument("table", reason));
     }
+    Ok(())
+}
+
+/// The sums of products of the columns, each times its scale and less its mean.
+pub(crate) fn sums_of_products(
+    tables: &[Matrix],
+    (scales, means): (&[f64], &[f64]),
+    job: Job,
+) -> Result<Vec<f64>> {
+    let (rows, columns) = (count_rows(tables), scales.len());
     let mut matrix = memory::zeroed::<f64>("the covariance matrix", columns, columns)?;
     let bands = blocks(columns, 32).zip(matrix.chunks_mut(32 * columns.max(1)));
     job.sized(rows.saturating_mul(columns * columns)).for_each(bands, |(band, sums)| {
@@ -43,9 +48,19 @@ fn inverse_covariance(
         }
         Ok(())
     })?;
-    matrix.iter_mut().for_each(|sum| *sum /= rows as f64 - 1.0);
-    invert(&mut matrix, columns, job)?;
     Ok(matrix)
+}
+
+/// The inverse covariance of a table of this shape, from its [`sums_of_products`].
+pub(crate) fn invert_covariance(
+    mut products: Vec<f64>,
+    (rows, columns): (usize, usize),
+    job: Job,
+) -> Result<Vec<f64>> {
+    ensure_more_rows((rows, columns))?;
+    products.iter_mut().for_each(|sum| *sum /= rows as f64 - 1.0);
+    invert(&mut products, columns, job)?;
+    Ok(products)
 }
 
 #[inline(always)]
@@ -216,7 +231,10 @@ impl Mahalanobis {
         let Some(given) = given else {
             let spreads = Spread::of_columns(tables, job, |spread| (spread.scale, spread.mean))?;
             let (scales, means): (Vec<f64>, Vec<f64>) = spreads.into_iter().unzip();
-            let inverse_covariance = inverse_covariance(tables, (&scales, &means), job)?;
+            let shape = (count_rows(tables), scales.len());
+            ensure_more_rows(shape)?;
+            let products = sums_of_products(tables, (&scales, &means), job)?;
+            let inverse_covariance = invert_covariance(products, shape, job)?;
             return Ok(Self { scales, means, inverse_covariance });
         };
         let finite = |mean: f64| if mean.is_finite() { mean } else { 0.0 };

@@ -7,10 +7,10 @@ use super::scan::{self, Nearest, PADDING};
 use super::update::{Clusters, Stretch, Update};
 use crate::distance::Condensed;
 use crate::distance::condensed::row_span;
-use crate::distance::points::transposed;
 use crate::distance::tile::Lanes;
 use crate::linkage::{Method, Options};
 use crate::matrix::{widen, with_slice};
+use crate::simd::transposed;
 use crate::{Real, Result};
 
 /// Above this, writing down the columns costs more than keeping [rows](super::rows) lazily.

@@ -1,5 +1,7 @@
 //! Bindings for [`crate::kmeans`].
 
+mod blocks;
+
 use numpy::PyReadonlyArray1;
 use numpy::prelude::*;
 use pyo3::prelude::*;
@@ -158,6 +160,12 @@ fn nearest<'py>(
 }
 
 #[pyfunction]
+fn inertia<'py>(py: Python<'py>, rows: Rows<'py>, centres: Floats<'py>) -> PyResult<f64> {
+    let (rows, centres) = (rows.observations()?, centres.matrix()?);
+    run(py, work(rows, centres.rows(), 1), |control| kmeans::inertia(rows, centres, control))
+}
+
+#[pyfunction]
 fn transform<'py>(py: Python<'py>, rows: Rows<'py>, centres: Floats<'py>) -> PyResult<Table<'py>> {
     let (rows, centres) = (rows.observations()?, centres.matrix()?);
     let distances = run(py, work(rows, centres.rows(), 8), |control| {
@@ -171,85 +179,13 @@ fn greedy_trials(k: usize) -> usize {
     kmeans::greedy_trials(k)
 }
 
-/// Rows that are prepared once for many steps. One thread may use it at a time.
-#[pyclass(module = "clustrs._clustrs.kmeans")]
-struct Block {
-    /// Borrows from `_arrays`, so it is declared, and dropped, first.
-    block: kmeans::Block<'static>,
-    rows: Observations<'static>,
-    _arrays: Vec<Py<PyAny>>,
-}
-
-#[pymethods]
-impl Block {
-    #[new]
-    fn new(py: Python<'_>, rows: Rows<'_>) -> PyResult<Self> {
-        let arrays = rows.arrays();
-        // SAFETY: the slices point into NumPy's buffers, not into `rows`, and `arrays` keeps those
-        // alive for as long as the slices. NumPy does not resize an array that is referred to.
-        let rows = unsafe {
-            std::mem::transmute::<Observations<'_>, Observations<'static>>(rows.observations()?)
-        };
-        let block = run(py, work(rows, 0, 1), |control| kmeans::Block::new(rows, control))?;
-        Ok(Self { block, rows, _arrays: arrays })
-    }
-
-    /// Returns the clusters' sums and weights, the next centres and the number of changed labels.
-    fn step<'py>(
-        &mut self,
-        py: Python<'py>,
-        centres: Floats<'py>,
-    ) -> PyResult<(Table<'py>, Vector<'py, f64>, Table<'py>, usize)> {
-        let centres = centres.matrix()?;
-        let (k, columns) = (centres.rows(), centres.columns());
-        let step = run(py, work(self.rows, k, 1), |control| self.block.step(centres, control))?;
-        let (sums, next) =
-            (table(py, step.sums, k, columns)?, table(py, step.centres, k, columns)?);
-        Ok((sums, step.weights.into_pyarray(py), next, step.changed))
-    }
-
-    fn labels<'py>(&self, py: Python<'py>) -> Vector<'py, u32> {
-        self.block.labels().to_pyarray(py)
-    }
-
-    fn inertia(&self, py: Python<'_>) -> PyResult<f64> {
-        run(py, work(self.rows, 0, 1), |control| self.block.inertia(control))
-    }
-
-    fn distances<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, f64>> {
-        Ok(run(py, work(self.rows, 0, 1), |control| self.block.distances(control))?
-            .into_pyarray(py))
-    }
-
-    fn plus_plus(
-        &mut self,
-        py: Python<'_>,
-        draws: PyReadonlyArray1<'_, f64>,
-        trials: usize,
-    ) -> PyResult<Vec<usize>> {
-        let draws = slice(&draws)?;
-        run(py, work(self.rows, 0, draws.len()), |control| {
-            self.block.plus_plus(draws, trials, control)
-        })
-    }
-}
-
-#[pyfunction]
-fn refill(
-    farthest: Vec<(u32, f64)>,
-    sizes: Vec<usize>,
-    metric: &str,
-) -> PyResult<Vec<(usize, usize)>> {
-    Ok(kmeans::refill(&farthest, sizes, metric.parse()?))
-}
-
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Block>()?;
+    blocks::register(module)?;
     module.add_function(wrap_pyfunction!(fit, module)?)?;
     module.add_function(wrap_pyfunction!(fit_fuzzy, module)?)?;
     module.add_function(wrap_pyfunction!(greedy_trials, module)?)?;
+    module.add_function(wrap_pyfunction!(inertia, module)?)?;
     module.add_function(wrap_pyfunction!(nearest, module)?)?;
     module.add_function(wrap_pyfunction!(predict, module)?)?;
-    module.add_function(wrap_pyfunction!(refill, module)?)?;
     module.add_function(wrap_pyfunction!(transform, module)?)
 }
