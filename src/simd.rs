@@ -88,27 +88,57 @@ pub(crate) fn transposed<S: Simd, V: SimdBase<S>>(mut rows: [V; 8]) -> [V; 8] {
     rows
 }
 
-/// As many columns of `rows` from `left` on as a vector has lanes.
-#[inline(always)]
-pub(crate) fn square_at<S: Simd, T: Real>(simd: S, rows: &[&[T]; 8], left: usize) -> [S::f64s; 8] {
-    let mut square = [S::f64s::splat(simd, 0.0); 8];
-    for lane in 0..S::f64s::LEN {
-        let cells = &rows[lane][left..][..S::f64s::LEN];
-        square[lane] = S::f64s::from_fn(
-            simd,
-            #[inline(always)]
-            |at| widen(cells[at]),
-        );
-    }
-    transposed(square)
+/// Consecutive rows of a table, one in each lane of a vector. Spare lanes repeat the last.
+#[derive(Clone, Copy)]
+pub(crate) struct Abreast<'a, S, T> {
+    simd: S,
+    cells: &'a [T],
+    columns: usize,
+    /// A whole row of `cells` begins at each.
+    starts: [usize; 8],
 }
 
-/// One column of `rows`.
-#[inline(always)]
-pub(crate) fn gather<S: Simd, T: Real>(simd: S, rows: &[&[T]; 8], column: usize) -> S::f64s {
-    S::f64s::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| widen(rows[lane][column]),
-    )
+impl<'a, S: Simd, T: Real> Abreast<'a, S, T> {
+    /// From row `first` on, of the whole rows in `cells`, of which there is one at least.
+    #[inline(always)]
+    pub fn new(simd: S, cells: &'a [T], columns: usize, first: usize) -> Self {
+        let last = cells.len().checked_sub(columns).expect("there is a row");
+        let mut starts = [0; 8];
+        for (lane, start) in starts.iter_mut().enumerate().take(S::f64s::LEN) {
+            *start = ((first + lane) * columns).min(last);
+        }
+        Self { simd, cells, columns, starts }
+    }
+
+    /// As many columns from `left` on as a vector has lanes.
+    #[inline(always)]
+    pub fn square(&self, left: usize) -> [S::f64s; 8] {
+        let lanes = S::f64s::LEN;
+        assert!(left < self.columns && lanes <= self.columns - left);
+        let mut square = [S::f64s::splat(self.simd, 0.0); 8];
+        for lane in 0..lanes {
+            let start = self.starts[lane] + left;
+            // SAFETY: these columns lie within a row. A check for each lane would double the time.
+            let cells = unsafe { self.cells.get_unchecked(start..start + lanes) };
+            square[lane] = S::f64s::from_fn(
+                self.simd,
+                #[inline(always)]
+                |at| widen(cells[at]),
+            );
+        }
+        transposed(square)
+    }
+
+    #[inline(always)]
+    pub fn column(&self, column: usize) -> S::f64s {
+        assert!(column < self.columns);
+        S::f64s::from_fn(
+            self.simd,
+            #[inline(always)]
+            |lane| {
+                // SAFETY: the column lies within a row.
+                widen(*unsafe { self.cells.get_unchecked(self.starts[lane] + column) })
+            },
+        )
+    }
 }

@@ -41,10 +41,11 @@ def as_doubles(data: ArrayLike, name: str) -> NDArray[np.float64]:
 
 def has_masked_cells(data: Any) -> bool:
     """Whether `data` is a masked array, or a list of such rows, with any cell under its mask."""
-    parts = data if isinstance(data, list | tuple) else [data]
+    if not isinstance(data, (list, tuple)):
+        return hasattr(type(data), "filled") and bool(np.ma.is_masked(data))
     # Asking each type once is much quicker than asking each row.
-    may_have = any(hasattr(kind, "filled") for kind in set(map(type, parts)))
-    return may_have and any(map(np.ma.is_masked, parts))
+    may_have = any(hasattr(kind, "filled") for kind in set(map(type, data)))
+    return may_have and any(map(np.ma.is_masked, data))
 
 
 def _as_plain_array(data: Any, name: str) -> NDArray[Any]:
@@ -53,7 +54,8 @@ def _as_plain_array(data: Any, name: str) -> NDArray[Any]:
     if has_masked_cells(data):
         masked = np.ma.array(data)
         return np.where(masked.mask, np.nan, masked.data)
-    array = np.asarray(data)
+    # NumPy would first search a frame's columns for the attributes of other protocols.
+    array = np.asarray(data.values if hasattr(type(data), "iloc") else data)
     if array.dtype == object and hasattr(data, "isna"):
         return np.where(data.isna(), np.nan, array)
     return array

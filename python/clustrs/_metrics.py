@@ -56,11 +56,10 @@ def native_metric(name: str, arguments: Mapping[str, Any]) -> Metric:
     }
     if "VI" in arrays:
         arrays["VI"] = np.atleast_2d(arrays["VI"])
-    metric = Metric(name, **given | arrays)
     for key, array in arrays.items():
         if array.ndim != _ARRAY_DIMENSIONS[key]:
             raise ValueError(f"{key} must be {_ARRAY_DIMENSIONS[key]}-dimensional: {array.shape}")
-    return metric
+    return Metric(name, **given | arrays)
 
 
 def python_metric(

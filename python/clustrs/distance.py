@@ -52,8 +52,8 @@ def pdist(
     >>> pdist([[0, 0], [3, 4], [9, 12]])
     array([ 5., 15., 10.])
     """
-    if out is None and dtype is None and not kwargs:
-        distances = _native.pairwise_if_plain(metric, X)
+    if out is None and dtype is None:
+        distances = _native.pairwise_if_plain(metric, kwargs, X)
         if distances is not None:
             return distances
     return _pairwise({"X": X}, metric, out, dtype, kwargs)
@@ -78,8 +78,8 @@ def cdist(
     array([[1., 3.],
            [9., 7.]])
     """
-    if out is None and dtype is None and not kwargs and XB is not None:
-        distances = _native.pairwise_if_plain(metric, XA, XB)
+    if out is None and dtype is None and XB is not None:
+        distances = _native.pairwise_if_plain(metric, kwargs, XA, XB)
         if distances is not None:
             return distances
     return _pairwise({"XA": XA, "XB": XB}, metric, out, dtype, kwargs)

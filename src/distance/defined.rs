@@ -51,6 +51,11 @@ pub(crate) fn ensure_all_defined(table: Matrix, metric: &Metric, job: Job) -> Re
     ensure_rows_defined(table, metric, &*super::kernels::fit(metric, &[table], job)?, job)
 }
 
+/// Whether [`ensure_defined`] is the only check that `metric` needs.
+pub(crate) fn has_no_undefined_row(metric: &Metric) -> bool {
+    undefined_row(metric).is_none()
+}
+
 /// What it means under `metric`, if anything, that a finite row's norm is not finite.
 fn undefined_row(metric: &Metric) -> Option<&'static str> {
     match metric.split_weights().0 {

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use crate::simd::first_invalid;
 use crate::{Error, Result};
 
 /// How far apart two rows `u` and `v` are. Definitions are those of `scipy.spatial.distance`.
@@ -177,19 +178,25 @@ impl Metric {
         let ensure = |valid: bool, name, reason: &str| {
             if valid { Ok(()) } else { Err(Error::argument(name, reason)) }
         };
-        let ensure_len = |values: &[f64], len, name| {
-            let reason = format!("{} values were given where the table needs {len}", values.len());
-            ensure(values.len() == len, name, &reason)
+        let ensure_len = |values: &[f64], len, name| match values.len() {
+            given if given == len => Ok(()),
+            given => {
+                let reason = format!("{given} values were given where the table needs {len}");
+                Err(Error::argument(name, reason))
+            }
         };
         match self {
             Self::Weighted { metric, weights } => {
-                ensure(
-                    metric.takes_weights(),
-                    "w",
-                    &format!("{} takes no weights", metric.name()),
-                )?;
+                if !metric.takes_weights() {
+                    return Err(Error::argument(
+                        "w",
+                        format!("{} takes no weights", metric.name()),
+                    ));
+                }
                 ensure_len(weights, columns, "w")?;
-                let usable = weights.iter().all(|weight| (0.0..f64::INFINITY).contains(weight));
+                let usable =
+                    first_invalid(weights, |weight| (0.0..f64::INFINITY).contains(&weight))
+                        .is_none();
                 ensure(usable, "w", "weights must all be finite and non-negative")?;
                 metric.validate(columns)
             }

@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, f64x8, i64x8, prelude::*};
 
 use super::Metric;
-use super::kernels::{self, Kernel};
+use super::kernels::{self, Kernel, Preparation};
 use super::tile::{Pairs, Tile};
 use crate::job::Job;
 use crate::matrix::{widen, with_slice};
@@ -21,7 +21,7 @@ pub(crate) const PANEL: usize = 8;
 /// One feature of a panel, on a cache line so that no vector load straddles two.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Line([f64; PANEL]);
+pub(crate) struct Line(pub [f64; PANEL]);
 
 /// Writes every line of the panel of some points, with a buffer, and returns their norms.
 type Packing<'a> =
@@ -91,8 +91,19 @@ impl Points {
             dispatch!(job.level, |simd| transpose::<_, _, false>(simd, prepared, starts, lines));
             norms
         };
-        let pack = if kernel.copies_rows() && columns > 0 { pack_cells } else { pack_features };
-        // SAFETY: both ways end in `transpose`, which writes every line.
+        let pack_abreast: &Packing = &|points, buffer, lines| {
+            pack_cells(points.clone(), buffer, lines);
+            // SAFETY: `pack_cells` has written every line.
+            let panel = unsafe { &mut *(std::ptr::from_mut(lines) as *mut [Line]) };
+            let norms = kernel.prepare_panel(panel, job.level);
+            norms.unwrap_or_else(|| pack_features(points, buffer, lines))
+        };
+        let pack = match kernel.preparation() {
+            Preparation::Copy if columns > 0 => pack_cells,
+            Preparation::ByPanel if columns > 0 => pack_abreast,
+            _ => pack_features,
+        };
+        // SAFETY: each way goes through `transpose`, which writes every line.
         unsafe {
             Self::build(count, kernel.clone(), columns + kernel.preparation_cost(), job, pack)
         }

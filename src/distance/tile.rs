@@ -1,6 +1,7 @@
 //! The one vector kernel: a block of sums between two ranges of points, kept in registers.
 
 use std::hint::black_box;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use fearless_simd::{Level, prelude::*};
@@ -366,10 +367,35 @@ impl<'a> Tile<'a> {
             let place = places.span(row, self.columns_of(row).start, len);
             // SAFETY: only `store` sets `places`, and its caller has these pairs to itself.
             let out = unsafe { &mut cells.slice_mut(place)[..len] };
-            for column in 0..len {
-                let mut sums = [0.0; N];
-                for_each_sum!(1, 1, N, |_i, _j, plane| { sums[plane] = planes[plane][column] });
-                out[column].write(distance(sums, u, norms[column]));
+            macro_rules! write_run {
+                ($start:expr, $count:expr) => {{
+                    let (start, mut found) = ($start, [MaybeUninit::uninit(); $count]);
+                    let (norms, mut planes) = (&norms[start..][..$count], planes);
+                    for_each_sum!(1, 1, N, |_i, _j, plane| {
+                        planes[plane] = &planes[plane][start..][..$count];
+                    });
+                    for_each_sum!(1, $count, 1, |_i, lane, _k| {
+                        let mut sums = [0.0; N];
+                        for_each_sum!(1, 1, N, |_i, _j, plane| {
+                            sums[plane] = planes[plane][lane]
+                        });
+                        found[lane].write(distance(sums, u, norms[lane]));
+                    });
+                    out[start..][..$count].copy_from_slice(&found);
+                }};
+            }
+            // The last panel overlaps the one before, where a plain loop would end in many scalars.
+            match len.checked_sub(PANEL) {
+                Some(last) => {
+                    for panel in 0..len.div_ceil(PANEL) {
+                        write_run!(last.min(panel * PANEL), PANEL);
+                    }
+                }
+                None => {
+                    for column in 0..len {
+                        write_run!(column, 1);
+                    }
+                }
             }
         });
         self.places = None;
@@ -419,7 +445,7 @@ use for_each_sum;
 
 /// Copies the even cells, then the odd ones, then an unpaired last one, for [`Tile::sum_halves`].
 #[inline(always)]
-pub(crate) fn deal(cells: &[f64], dealt: &mut [f64]) {
+pub(crate) fn deal<T: Copy>(cells: &[T], dealt: &mut [T]) {
     let (pairs, last) = cells.as_chunks::<2>();
     let (even, rest) = dealt.split_at_mut(pairs.len());
     let (odd, rest) = rest.split_at_mut(pairs.len());

@@ -33,6 +33,7 @@ use crate::{Control, Error, Matrix, Result, memory};
 pub struct Block<'a> {
     prepared: Prepared<'a>,
     last: Option<LastStep>,
+    centres_seen: usize,
 }
 
 struct LastStep {
@@ -68,7 +69,7 @@ impl<'a> Block<'a> {
         let job = Job::new(control);
         let mut prepared = Prepared::new(observations.into(), job)?;
         prepared.rows.inspect(job)?;
-        Ok(Self { prepared, last: None })
+        Ok(Self { prepared, last: None, centres_seen: 0 })
     }
 
     /// Labels each row with the nearest of `centres`, and adds up the clusters.
@@ -95,9 +96,9 @@ impl<'a> Block<'a> {
         let centres = rows.adopt(centres, job)?;
         // A step that fails halfway leaves no state behind.
         let last = self.last.take().filter(|last| last.centres.len() == centres.len());
-        // Codes may never repay their making: there may be no second step.
-        let is_plain =
-            last.is_none() && self.prepared.quantiser.is_none() && plain::pays_once(rows, k);
+        // Any step may be the last, so codes wait until the steps so far would have repaid them.
+        self.centres_seen = self.centres_seen.saturating_add(k);
+        let is_plain = self.prepared.quantiser.is_none() && plain::pays(rows, self.centres_seen);
         let layout = if is_plain { Layout::Plain } else { Layout::best_for(k, rows) };
         self.prepared.encode(layout, job)?;
         let rows = &self.prepared.rows;

@@ -92,10 +92,22 @@ impl Rows<'_> {
     ) {
         if let Some(cells) = self.as_given(0..self.len).filter(|_| self.zoom == 1.0) {
             // Asking all of that for each row would take longer than measuring a short one.
-            return with_slice!(cells, |cells| for (item, row, centre) in pairs {
-                let point = &cells[row * self.columns..][..self.columns];
-                visit(item, exact::squared(simd, point, targets.point(centre)));
-            });
+            macro_rules! with_columns {
+                ($columns:expr) => {
+                    with_slice!(cells, |cells| for (item, row, centre) in pairs {
+                        let point = &cells[row * $columns..][..$columns];
+                        let centre = &targets.points[centre * $columns..][..$columns];
+                        visit(item, exact::squared(simd, point, centre));
+                    })
+                };
+            }
+            return match self.columns {
+                1 => with_columns!(1),
+                2 => with_columns!(2),
+                3 => with_columns!(3),
+                4 => with_columns!(4),
+                columns => with_columns!(columns),
+            };
         }
         let mut buffer = self.buffer();
         for (item, row, centre) in pairs {

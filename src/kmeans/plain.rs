@@ -12,7 +12,7 @@ use super::{exact, sparse};
 use crate::distance::tile::Lanes;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
-use crate::simd::{dispatch, gather, set_bits, square_at};
+use crate::simd::{Abreast, dispatch, set_bits};
 use crate::{Real, Result};
 
 /// The vectors of rows, and the centres, whose sums stay in registers together.
@@ -23,12 +23,11 @@ const DEPTH: usize = 128;
 /// Fewer rows leave most lanes idle, and are quicker one by one.
 const FEWEST_ROWS: usize = 4;
 
-/// Whether one pass against `k` centres is quicker this way, if the rows have no codes yet.
-pub(super) fn pays_once(rows: &Rows, k: usize) -> bool {
-    // In passes of one row over one centre: fitting the codes, and encoding the rows and centres.
-    let encoding = 30 * rows.len.min(400) + 8 * rows.len + k.saturating_mul(80) + 400;
-    // On a line, the screen would leave too many near ties.
-    rows.len.saturating_mul(k) <= encoding || rows.columns == 1
+/// Whether measuring each row against `centres` in all is quicker this way than making codes.
+pub(super) fn pays(rows: &Rows, centres: usize) -> bool {
+    // In distances: fitting the codes, and encoding the rows and the centres.
+    let encoding = 30 * rows.len.min(400) + 8 * rows.len + centres.saturating_mul(80) + 400;
+    rows.len.saturating_mul(centres) <= encoding
 }
 
 /// Labels the rows, and names the first cell of a dense table that is not finite.
@@ -113,7 +112,7 @@ impl<'a, S: Simd> Panel<'a, S> {
         for left in (0..columns).step_by(DEPTH) {
             job.check()?;
             let span = left..columns.min(left + DEPTH);
-            self.transpose(cells, labels.len(), span.clone());
+            self.transpose(cells, span.clone());
             for first in (0..k - k % CENTRES).step_by(CENTRES) {
                 self.add::<CENTRES>(first, span.clone(), &mut leader);
             }
@@ -139,23 +138,21 @@ impl<'a, S: Simd> Panel<'a, S> {
         Ok(open)
     }
 
-    /// Takes a `span` of columns from `count` rows. Spare lanes repeat the last.
+    /// Takes a `span` of columns from the rows in `cells`.
     #[inline(always)]
-    fn transpose<T: Real>(&mut self, cells: &[T], count: usize, span: Range<usize>) {
+    fn transpose<T: Real>(&mut self, cells: &[T], span: Range<usize>) {
         let lanes = Lanes::<S>::LEN;
         for vector in 0..VECTORS {
-            let mut rows = [&cells[span.clone()]; 8];
-            for (lane, row) in rows.iter_mut().enumerate().take(lanes) {
-                let start = (vector * lanes + lane).min(count - 1) * self.columns;
-                *row = &cells[start + span.start..][..span.len()];
-            }
+            let rows = Abreast::new(self.simd, cells, self.columns, vector * lanes);
             let mut squares = self.cells[..span.len()].chunks_exact_mut(lanes);
             for (index, columns) in (&mut squares).enumerate() {
-                let square = square_at(self.simd, &rows, index * lanes);
-                (0..lanes).for_each(|at| columns[at][vector] = square[at]);
+                let square = rows.square(span.start + index * lanes);
+                for at in 0..lanes {
+                    columns[at][vector] = square[at];
+                }
             }
             for (at, column) in (span.len() / lanes * lanes..).zip(squares.into_remainder()) {
-                column[vector] = gather(self.simd, &rows, at);
+                column[vector] = rows.column(span.start + at);
             }
         }
     }

@@ -9,7 +9,7 @@ use super::{Observations, plain};
 use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
-use crate::search::screen::{Codes, PANEL, Panel, Panels, Points, Quantiser};
+use crate::search::screen::{Codes, Encodable, PANEL, Panel, Panels, Quantiser};
 use crate::simd::dispatch;
 
 /// Encoding a centre takes as long as measuring it against about this many rows.
@@ -84,7 +84,8 @@ impl<'a> Prepared<'a> {
 
     /// Gets ready to label the rows once, against `k` centres.
     pub fn for_one_pass(&mut self, k: usize, job: Job) -> Result<()> {
-        if self.rows.is_sparse() || !plain::pays_once(&self.rows, k) {
+        // On a line, the screen would leave too many near ties.
+        if self.rows.is_sparse() || !(self.rows.columns == 1 || plain::pays(&self.rows, k)) {
             self.fit_quantiser(job)?;
         }
         Ok(())
@@ -180,7 +181,7 @@ impl<'a> Encoder<'a> {
     }
 }
 
-impl Points for Rows<'_> {
+impl Encodable for Rows<'_> {
     #[inline(always)]
     fn point<'a>(&'a self, row: usize, buffer: &'a mut [f64]) -> &'a [f64] {
         self.stored(row, buffer)

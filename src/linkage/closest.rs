@@ -52,7 +52,8 @@ pub(super) fn joins(
     } else {
         let (cells, lists) = (Cells::new(summaries, count, job)?, Shortlists::new(count, job)?);
         cells.search(summaries, &everyone, &lists, None, job)?;
-        found = memory::collect(everyone.iter().map(|&cluster| head(&lists, cluster, ties)))?;
+        found =
+            memory::collect(everyone.iter().map(|&cluster| Found::head(&lists, cluster, ties)))?;
         let members = cells.useful_team();
         (Index::Screen(Box::new(cells), lists), members)
     };
@@ -71,10 +72,6 @@ pub(super) fn joins(
     })
 }
 
-fn head(lists: &Shortlists<LISTED>, cluster: u32, ties: &Ties) -> Found {
-    Found::first_of(&lists.lock(cluster), ties)
-}
-
 impl Queue<'_> {
     fn merge_closest(&mut self, team: &mut Team, job: Job) -> Result<Join> {
         let (cluster, found) = loop {
@@ -89,7 +86,7 @@ impl Queue<'_> {
                 _ if stands(found.other) => break (cluster, found),
                 Index::Screen(_, lists) if found.other != NONE => {
                     lists.lock(cluster).retain(|other, _| stands(other));
-                    self.found[cluster as usize] = head(lists, cluster, self.ties);
+                    self.found[cluster as usize] = Found::head(lists, cluster, self.ties);
                     self.heap.set(cluster as usize, self.found[cluster as usize].cost);
                 }
                 _ => self.search(cluster, team, job)?,
@@ -133,7 +130,7 @@ impl Queue<'_> {
             }
             Index::Screen(cells, lists) => {
                 cells.search_one(self.summaries, cluster, lists, team, job)?;
-                self.found[cluster as usize] = head(lists, cluster, self.ties);
+                self.found[cluster as usize] = Found::head(lists, cluster, self.ties);
             }
         }
         self.searched[cluster as usize] = self.merges;

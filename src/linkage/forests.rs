@@ -280,9 +280,8 @@ impl Forest for ListForest<'_> {
         {
             self.listed.fill(self.batch);
         }
-        let heads = job.tabulate(lacking.len(), |at| {
-            Found::first_of(&self.lists.lock(lacking[at]), self.ties)
-        })?;
+        let heads =
+            job.tabulate(lacking.len(), |at| Found::head(&self.lists, lacking[at], self.ties))?;
         lacking.iter().zip(heads).for_each(|(&cluster, head)| found[cluster as usize] = head);
         Ok(())
     }

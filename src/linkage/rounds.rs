@@ -9,7 +9,7 @@ use super::assemble::Join;
 use super::ties::Ties;
 use crate::job::{Job, Scatter};
 use crate::search::NONE;
-use crate::search::shortlist::Shortlist;
+use crate::search::shortlist::{Shortlist, Shortlists};
 use crate::{Result, memory};
 
 const CHUNK: usize = 1 << 12;
@@ -45,6 +45,11 @@ impl Found {
     pub fn first_of<const K: usize>(list: &Shortlist<K>, ties: &Ties) -> Self {
         let (other, cost) = list.first().unwrap_or((NONE, list.bound));
         Self { cost, other, tied: ties.are_close(cost, list.runner_up()) }
+    }
+
+    /// The first of a cluster's own list.
+    pub fn head<const K: usize>(lists: &Shortlists<K>, cluster: u32, ties: &Ties) -> Self {
+        Self::first_of(&lists.lock(cluster), ties)
     }
 
     /// For a cluster whose neighbour the forest cannot tell. It takes no further part.

@@ -8,11 +8,15 @@ use numpy::{
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt, PyList};
 
 use crate::{Matrix, Real, Values};
 
 pub(super) type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 pub(super) type Table<'py, T = f64> = Bound<'py, PyArray2<T>>;
+
+/// The most cells that are copied here, without the checks for memory and interrupts.
+const SMALL_TABLE: usize = 4096;
 
 /// A float32 or float64 array, borrowed.
 pub(super) enum Floats<'py> {
@@ -39,16 +43,23 @@ impl<'py> Floats<'py> {
             .then(|| array.extract().ok())?
     }
 
-    /// A [`plain`](Self::plain) table, or a copy of a small one of any real type and layout.
+    /// A [`plain`](Self::plain) table, or a copy of a small one of any real type and layout, or of
+    /// lists of numbers.
     pub fn small_table(array: &Bound<'py, PyAny>) -> Option<Self> {
-        Self::plain(array, 2).or_else(|| {
-            let (py, table) = (array.py(), array.cast_exact::<PyUntypedArray>().ok()?);
-            let is_real = matches!(table.dtype().kind(), b'b' | b'i' | b'u' | b'f');
-            let is_fit = is_real && table.ndim() == 2 && table.len() <= 4096;
-            let doubles = (numpy::dtype::<f64>(py), intern!(py, "C"));
-            is_fit
-                .then(|| table.call_method1(intern!(py, "astype"), doubles).ok()?.extract().ok())?
-        })
+        let py = array.py();
+        let copy = match array.cast_exact::<PyUntypedArray>() {
+            Ok(table) => {
+                if let Some(plain) = Self::plain(array, 2) {
+                    return Some(plain);
+                }
+                let is_real = matches!(table.dtype().kind(), b'b' | b'i' | b'u' | b'f');
+                (is_real && table.ndim() == 2 && table.len() <= SMALL_TABLE).then_some(())?;
+                let doubles = (numpy::dtype::<f64>(py), intern!(py, "C"));
+                table.call_method1(intern!(py, "astype"), doubles).ok()?
+            }
+            Err(_) => table_of_lists(array.cast_exact().ok()?)?.into_any(),
+        };
+        copy.extract().ok()
     }
 
     pub fn values(&self) -> PyResult<Values<'_>> {
@@ -64,6 +75,22 @@ impl<'py> Floats<'py> {
             Self::F64(array) => matrix(array),
         }
     }
+}
+
+pub(super) fn is_number(value: &Bound<'_, PyAny>) -> bool {
+    value.is_exact_instance_of::<PyFloat>() || value.is_exact_instance_of::<PyInt>()
+}
+
+fn table_of_lists<'py>(rows: &Bound<'py, PyList>) -> Option<Table<'py>> {
+    let columns = rows.get_item(0).ok()?.cast_exact::<PyList>().ok()?.len();
+    let len = rows.len().checked_mul(columns).filter(|&len| len <= SMALL_TABLE)?;
+    let mut cells = Vec::with_capacity(len);
+    for row in rows {
+        for cell in row.cast_exact::<PyList>().ok().filter(|row| row.len() == columns)? {
+            cells.push(is_number(&cell).then(|| cell.extract().ok())??);
+        }
+    }
+    table(rows.py(), cells, rows.len(), columns).ok()
 }
 
 fn matrix<'a, T: Element + Real>(array: &'a PyReadonlyArrayDyn<'_, T>) -> PyResult<Matrix<'a>> {

@@ -1,11 +1,16 @@
 //! Bindings for [`crate::distance`].
 
+use numpy::ndarray::Dimension;
 use numpy::prelude::*;
-use numpy::{Element, PyArrayDyn, PyReadonlyArrayDyn, PyReadwriteArrayDyn};
+use numpy::{
+    Element, PyArrayDyn, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn,
+    PyReadwriteArrayDyn, PyUntypedArray,
+};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use super::arrays::{Floats, Vector, slice, table};
+use super::arrays::{Floats, Vector, is_number, slice, table};
 use super::runtime::run;
 use crate::distance::places::filled_in_parts;
 use crate::distance::square::set_columns;
@@ -27,13 +32,15 @@ impl PyMetric {
         name: &str,
         mut p: Option<f64>,
         mut r: Option<f64>,
-        mut w: Option<PyReadonlyArrayDyn<f64>>,
-        mut V: Option<PyReadonlyArrayDyn<f64>>,
-        mut VI: Option<PyReadonlyArrayDyn<f64>>,
+        mut w: Option<PyReadonlyArray1<f64>>,
+        mut V: Option<PyReadonlyArray1<f64>>,
+        mut VI: Option<PyReadonlyArray2<f64>>,
     ) -> PyResult<Self> {
-        let take = |array: &mut Option<PyReadonlyArrayDyn<f64>>| {
+        fn take<D: Dimension>(
+            array: &mut Option<PyReadonlyArray<f64, D>>,
+        ) -> PyResult<Option<Vec<f64>>> {
             array.take().map(|array| slice(&array).map(<[f64]>::to_vec)).transpose()
-        };
+        }
         let mut metric = match name.parse()? {
             Metric::Minkowski { p: default } => {
                 Metric::Minkowski { p: p.take().unwrap_or(default) }
@@ -94,28 +101,38 @@ pub(super) fn pair_work(first: Matrix, second: Matrix, metric: &PyMetric) -> usi
     distance_work(first, second, &metric.0).saturating_mul(8)
 }
 
-/// [`pairwise`] for plain or small arrays and a metric with no arguments, or else
-/// `None`. On a tiny table, Python's checks would take longer than all the rest.
+/// [`pairwise`] for tables and arguments that raise no question, or else `None`. On a tiny table,
+/// Python's checks would take longer than all the rest.
 #[pyfunction]
-#[pyo3(signature = (metric, first, second=None))]
+#[pyo3(signature = (metric, arguments, first, second=None))]
 fn pairwise_if_plain<'py>(
     metric: &Bound<'py, PyAny>,
+    arguments: &Bound<'py, PyDict>,
     first: &Bound<'py, PyAny>,
     second: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let plain = Floats::small_table;
-    let name = metric.extract::<&str>().ok();
-    let (Some(Ok(named)), Some(first), second @ (None | Some(Some(_)))) =
-        (name.map(str::parse), plain(first), second.map(plain))
-    else {
-        return Ok(None);
-    };
+    let (py, plain) = (metric.py(), Floats::small_table);
+    let Some(metric) = plain_metric(metric, arguments) else { return Ok(None) };
+    let Some(first) = plain(first) else { return Ok(None) };
+    let second @ (None | Some(Some(_))) = second.map(plain) else { return Ok(None) };
     let (first, second) =
         (first.matrix()?, second.iter().flatten().next().map(Floats::matrix).transpose()?);
     if second.is_some_and(|second| second.columns() != first.columns()) {
         return Ok(None);
     }
-    allocating::<f64>(metric.py(), first, second, &named).map(Some)
+    allocating::<f64>(py, first, second, &metric).map(Some)
+}
+
+fn plain_metric(name: &Bound<'_, PyAny>, arguments: &Bound<'_, PyDict>) -> Option<Metric> {
+    if arguments.is_empty() {
+        return name.extract::<&str>().ok()?.parse().ok();
+    }
+    let is_plain = |value: Bound<'_, PyAny>| {
+        value.is_exact_instance_of::<PyUntypedArray>() || is_number(&value)
+    };
+    arguments.values().into_iter().all(is_plain).then_some(())?;
+    let metric = name.py().get_type::<PyMetric>().call((name,), Some(arguments)).ok()?;
+    Some(metric.cast::<PyMetric>().ok()?.get().0.clone())
 }
 
 /// `pdist` of one table or `cdist` of two. `out` is an array to fill, or whether to return float32.

@@ -187,21 +187,29 @@ def test_huge_and_tiny(scale):
     assert_allclose(pdist(X * scale, "mahalanobis", VI=np.eye(3)), pdist(X) * scale, rtol=1e-12)
 
 
-@pytest.mark.parametrize("metric", [*SAME_BITS[:7], "braycurtis", "canberra", "hamming"])
+@pytest.mark.parametrize("metric", SAME_BITS)
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
-def test_few_pairs_get_the_bits_of_many(metric, dtype, simd_level):
-    X = make("noise", 150, 5)
+def test_few_pairs_get_the_bits_of_many_at_the_extremes(metric, dtype, simd_level):
+    X = make("noise", 300, 11)
     X[:9] *= np.array([1, 1e160, 1e-170, 1e-170, 1e300, 1e-310, 0, 0, 1])[:, None]
     X[9:13, 2] = np.nan, np.inf, np.inf, -np.inf
-    X[140:] = X[139]
+    X[140:150] = X[139]
     X[100] = 0.1
+    X[20:25] = X[20:25] > 0
     X = X.astype(dtype)
-    square = cdist(X, X, metric)
-    assert_array_equal(pdist(X[:14], metric), square[np.triu_indices(14, 1)])
-    assert_array_equal(pdist(X[20:29], metric), square[20:, 20:][np.triu_indices(9, 1)])
-    for rows in [slice(0, 1), slice(2, 5), slice(7, 11), slice(139, 141)]:
-        assert_array_equal(cdist(X[rows], X, metric), square[rows])
-        assert_array_equal(cdist(X, X[rows], metric), square[:, rows])
+    weights = np.arange(11) % 4 / 3
+    choices = {
+        "minkowski": [{"p": p, "w": w} for p in (1, 2, np.inf) for w in (None, weights)],
+        "seuclidean": [{"V": weights + 1}],
+    }
+    for arguments in choices.get(metric, [{}, {"w": weights}]):
+        square = cdist(X, X, metric, **arguments)
+        for rows in [slice(0, 14), slice(0, 2), slice(9, 12), slice(20, 29)]:
+            expected = squareform(square[rows, rows], checks=False)
+            assert_array_equal(pdist(X[rows], metric, **arguments), expected)
+        for rows in [slice(0, 1), slice(2, 5), slice(7, 11), slice(11, 12), slice(139, 141)]:
+            assert_array_equal(cdist(X[rows], X, metric, **arguments), square[rows])
+            assert_array_equal(cdist(X, X[rows], metric, **arguments), square[:, rows])
 
 
 def test_seuclidean_divides_exactly(simd_level):
@@ -218,6 +226,20 @@ def test_seuclidean_divides_exactly(simd_level):
 def test_large_tables_in_fortran_order(shape, dtype):
     X = make("noise", *shape).astype(dtype)
     assert_array_equal(cdist(np.asfortranarray(X), X[:2]), cdist(X, X[:2]))
+
+
+def test_lists_are_read_as_numpy_reads_them():
+    for rows in ([[0, 2**60 + 1], [0.5, True]], [[1, 2], (3, 5)], [[np.float32(0.1)], [3]], [[], []]):
+        assert_array_equal(pdist(rows), pdist(np.array(rows, float)), strict=True)
+    with pytest.raises(ValueError, match="inhomogeneous"):
+        pdist([[1, 2], [3], [4, 5, 6]])
+    with pytest.raises(TypeError, match="real numbers"):
+        pdist([[np.complex128(1j)], [2]])
+
+
+def test_masked_weights_are_refused():
+    with pytest.raises(ValueError, match="finite"):
+        pdist(np.eye(2), w=np.ma.array([1.0, 2.0], mask=[0, 1]))
 
 
 def test_cells_that_are_not_plain_numbers():

@@ -89,7 +89,7 @@ def is_monotonic(Z: ArrayLike) -> np.bool_:
     False
     """
     heights = as_tree(Z).linkage_matrix()[:, 2]
-    return np.all(heights[1:] >= heights[:-1])
+    return (heights[1:] >= heights[:-1]).all()
 
 
 def num_obs_linkage(Z: ArrayLike) -> int:

@@ -23,6 +23,8 @@ def as_tree(Z: ArrayLike) -> Dendrogram:
 
 
 def ensure_not_negative(matrix: NDArray[Any], title: str, columns: dict[int, str]) -> None:
+    if matrix.min() >= 0:
+        return
     for column, contents in columns.items():
         negative = matrix[:, column] < 0
         if negative.any():

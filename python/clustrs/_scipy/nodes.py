@@ -137,8 +137,9 @@ def to_tree(Z: ArrayLike, rd: bool = False) -> ClusterNode | tuple[ClusterNode, 
     """
     given = as_doubles(Z, "Z")
     matrix = as_tree(given).linkage_matrix()
-    if (wrong := np.flatnonzero(given[:, 3] != matrix[:, 3])).size:
-        raise ValueError(f"the count Z[{wrong[0]}, 3] should be {matrix[wrong[0], 3]:.0f}")
+    if given[:, 3].tobytes() != matrix[:, 3].tobytes():
+        wrong = (given[:, 3] != matrix[:, 3]).argmax()
+        raise ValueError(f"the count Z[{wrong}, 3] should be {matrix[wrong, 3]:.0f}")
     nodes = [ClusterNode(leaf) for leaf in range(len(matrix) + 1)]
     lefts, rights = matrix[:, :2].T.astype(np.intp).tolist()
     for left, right, height in zip(lefts, rights, matrix[:, 2], strict=True):

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import validate_data
 
 from clustrs._arrays import Floats, as_floats, has_masked_cells
 from clustrs._metrics import ensure_defined
+
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def unmasked(data: Any, name: str) -> Any:
@@ -13,9 +16,13 @@ def unmasked(data: Any, name: str) -> Any:
     return as_floats(data, name) if has_masked_cells(data) else data
 
 
-def validated(estimator: Any, X: Any, **checks: Any) -> Any:
+def validated(estimator: Any, X: Any, reset: bool = True, **checks: Any) -> Any:
     """Cells that are not finite are left to the extension, whose errors name them."""
-    return validate_data(estimator, unmasked(X, "X"), ensure_all_finite=False, **checks)
+    # On a few rows, `check_array` would take most of the time to find nothing to do.
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS
+    checks["skip_check_array"] = is_plain and len(X) >= checks.get("ensure_min_samples", 1)
+    X = unmasked(X, "X")
+    return validate_data(estimator, X, reset=reset, ensure_all_finite=False, **checks)
 
 
 def finite(table: Any) -> Floats:

@@ -60,10 +60,6 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
                 f"n_samples={table.shape[0]} should be >= n_clusters={self.n_clusters}."
             )
         rows = _rows(table, sample_weight)
-        if rows.weights is not None and (count := np.count_nonzero(rows.weights)) < self.n_clusters:
-            raise ValueError(
-                f"n_clusters={self.n_clusters} exceeds the {count} samples of positive weight."
-            )
         labels, centers, self.inertia_, self.n_iter_, converged = engine.fit(
             rows,
             self.n_clusters,
@@ -148,6 +144,8 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
             count = 1 if self.n_init == "auto" else self.n_init
             return {"draws": random.uniform(size=count * (1 + (k - 1) * engine.greedy_trials(k)))}
         shares = np.ones(table.shape[0]) if weights is None else weights
+        if (count := np.count_nonzero(shares)) < k:
+            raise ValueError(f"n_clusters={k} exceeds the {count} samples of positive weight.")
 
         def draw() -> Any:
             if callable(self.init):

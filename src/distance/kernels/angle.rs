@@ -1,12 +1,27 @@
 //! One minus a cosine: of the rows as they are, centred, or ranked and centred.
 
-use fearless_simd::{Level, prelude::*};
+use std::mem::MaybeUninit;
+use std::ops::{Add, Mul};
 
-use super::{Columns, Kernel, largest_magnitude, term, unit_scale};
+use fearless_simd::{Level, f64x8, prelude::*};
+
+use super::{Columns, Kernel, Preparation, largest_magnitude, term, unit_scale};
 use crate::Real;
+use crate::distance::points::{Line, PANEL};
 use crate::distance::tile::{Lanes, Term, Tile, deal};
 use crate::matrix::widen;
 use crate::simd::{dispatch, sort_key};
+
+/// Squared lengths of rows that an angle needs no rescaling for.
+pub(crate) const ORDINARY_SQUARES: std::ops::Range<f64> = 1e-120..1e100;
+
+/// The most numbers that NumPy adds without splitting them in halves.
+const INTERLEAVED: usize = 128;
+
+/// One row's cell, or that of each row of a panel.
+trait Number: Copy + Add<Output = Self> + Mul<Output = Self> {}
+impl Number for f64 {}
+impl<S: Simd> Number for f64x8<S> {}
 
 /// The point from which the angle is seen.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,11 +60,38 @@ impl Angle {
             rescale(cells);
         }
         deal(cells, features);
-        let (pairs, last) = cells.as_chunks::<2>();
-        let [even, odd] =
-            pairs.iter().fold([0.0; 2], |[even, odd], [a, b]| [even + a * a, odd + b * b]);
-        let norm = last.iter().fold(even + odd, |sum, cell| sum + cell * cell).sqrt();
+        let norm = sum_of_squares(cells, 0.0, widen).sqrt();
         if norm > 0.0 && norm.is_finite() { norm } else { f64::NAN }
+    }
+
+    /// The same steps for rows that need no rescaling and are not constant.
+    #[inline(always)]
+    fn prepare_abreast<S: Simd>(&self, simd: S, lines: &mut [Line]) -> Option<[f64; PANEL]> {
+        let (zero, load) = (
+            f64x8::splat(simd, 0.0),
+            #[inline(always)]
+            |line: Line| line.0.simd_into(simd),
+        );
+        let mut means = zero;
+        if self.origin == Origin::Mean {
+            let (first, mut is_constant): (f64x8<S>, _) = (load(lines[0]), zero.simd_eq(zero));
+            for &line in &*lines {
+                is_constant &= first.simd_eq(load(line));
+            }
+            is_constant.all_false().then_some(())?;
+            means = interleaved_sum(lines, zero, load) / lines.len() as f64;
+        }
+        let mut cells = [MaybeUninit::uninit(); INTERLEAVED];
+        for (cell, &line) in cells.iter_mut().zip(&*lines) {
+            cell.write(Line((load(line) - means).to_array()));
+        }
+        // SAFETY: the loop has written as many as there are lines.
+        let cells = unsafe { &*(std::ptr::from_ref(&cells[..lines.len()]) as *const [Line]) };
+        deal(cells, lines);
+        let squares = sum_of_squares(cells, zero, load);
+        let is_ordinary =
+            squares.simd_ge(ORDINARY_SQUARES.start) & squares.simd_lt(ORDINARY_SQUARES.end);
+        is_ordinary.all_true().then_some(squares.sqrt().to_array())
     }
 }
 
@@ -66,10 +108,31 @@ impl Kernel for Angle {
         dispatch!(level, |_| self.prepare_row(cells, features))
     }
 
+    fn preparation(&self) -> Preparation {
+        let is_plain = self.origin != Origin::MeanRank && self.columns.weights.is_none();
+        let is_short = self.columns.count <= INTERLEAVED;
+        if is_plain && is_short { Preparation::ByPanel } else { Preparation::ByRow }
+    }
+
+    fn prepare_panel(&self, lines: &mut [Line], level: Level) -> Option<[f64; PANEL]> {
+        dispatch!(level, |simd| self.prepare_abreast(simd, lines))
+    }
+
     fn fill(&self, tile: &mut Tile) {
         tile.sum_halves(Product, self.columns.count);
         tile.conclude(|[even, odd], u, v| 1.0 - ((even + odd) / (u * v)).clamp(-1.0, 1.0));
     }
+}
+
+/// In the order of [`Tile::sum_halves`].
+#[inline(always)]
+fn sum_of_squares<Cell: Copy, T: Number>(cells: &[Cell], zero: T, value: impl Fn(Cell) -> T) -> T {
+    let ((pairs, last), mut even, mut odd) = (cells.as_chunks(), zero, zero);
+    for &[a, b] in pairs {
+        (even, odd) = (even + value(a) * value(a), odd + value(b) * value(b));
+    }
+    let last = if let &[cell] = last { value(cell) } else { zero };
+    (even + odd) + last * last
 }
 
 /// Scales a row whose squares could leave the range of `f64`. The angle keeps every bit.
@@ -109,18 +172,29 @@ fn weigh(cells: &mut [f64], weights: &[f64], origin: Origin) {
         .for_each(|(cell, weight)| *cell = (*cell - origin) * weight.sqrt());
 }
 
-/// Adds in NumPy's order: halves down to 128 values, and those in eight interleaved sums.
+/// Adds in NumPy's order: halves down to [`INTERLEAVED`] values, and those in eight interleaved sums.
 fn pairwise_sum<T: Real>(cells: &[T]) -> f64 {
-    if cells.len() > 128 {
-        let (low, high) = cells.split_at(cells.len() / 16 * 8);
-        return pairwise_sum(low) + pairwise_sum(high);
+    if cells.len() <= INTERLEAVED {
+        return interleaved_sum(cells, 0.0, widen);
     }
-    let (octets, rest) = cells.as_chunks::<8>();
-    let add = |sums: [f64; 8], octet: &[T; 8]| {
-        std::array::from_fn(|lane| sums[lane] + widen(octet[lane]))
-    };
-    let [a, b, c, d, e, f, g, h] = octets.iter().fold([0.0; 8], add);
-    rest.iter().fold(((a + b) + (c + d)) + ((e + f) + (g + h)), |sum, &cell| sum + widen(cell))
+    let (low, high) = cells.split_at(cells.len() / 16 * 8);
+    pairwise_sum(low) + pairwise_sum(high)
+}
+
+#[inline(always)]
+fn interleaved_sum<Cell: Copy, T: Number>(cells: &[Cell], zero: T, value: impl Fn(Cell) -> T) -> T {
+    let ((octets, rest), mut sums) = (cells.as_chunks::<8>(), [zero; 8]);
+    for octet in octets {
+        for lane in 0..8 {
+            sums[lane] = sums[lane] + value(octet[lane]);
+        }
+    }
+    let [a, b, c, d, e, f, g, h] = sums;
+    let mut sum = ((a + b) + (c + d)) + ((e + f) + (g + h));
+    for &cell in rest {
+        sum = sum + value(cell);
+    }
+    sum
 }
 
 /// Replaces each cell, none of them NaN, by its rank from 1. Ties get their mean rank.

@@ -3,7 +3,7 @@
 use fearless_simd::{Level, prelude::*};
 
 use super::elementary::count;
-use super::{Columns, Kernel, copy_row, largest_magnitude, term};
+use super::{Columns, Kernel, Preparation, copy_row, largest_magnitude, term};
 use crate::distance::Metric;
 use crate::distance::tile::{Lanes, Term, Tile};
 use crate::simd::dispatch;
@@ -51,7 +51,8 @@ term!(
     }
 );
 
-fn dice(both: f64, differ: f64) -> f64 {
+#[inline(always)]
+pub(crate) fn dice(both: f64, differ: f64) -> f64 {
     differ / (2.0 * both + differ)
 }
 
@@ -147,8 +148,8 @@ impl Kernel for RawValues {
         copy_row(cells, features, level)
     }
 
-    fn copies_rows(&self) -> bool {
-        true
+    fn preparation(&self) -> Preparation {
+        Preparation::Copy
     }
 
     fn fill(&self, tile: &mut Tile) {

@@ -15,6 +15,7 @@ use fearless_simd::{Level, f64x8, prelude::*};
 
 pub(crate) use self::elementary::unit_scale;
 use super::Metric;
+use super::points::{Line, PANEL};
 use super::tile::{Lanes, Term, Tile};
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
@@ -30,9 +31,14 @@ pub(crate) trait Kernel: Send + Sync {
     /// number for [`Tile::finish`]. A NaN makes every distance from the row NaN.
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64;
 
-    /// Whether [`prepare`](Self::prepare) is [`copy_row`], which a whole panel does more quickly.
-    fn copies_rows(&self) -> bool {
-        false
+    fn preparation(&self) -> Preparation {
+        Preparation::ByRow
+    }
+
+    /// Turns the cells of a whole panel into its features and returns its norms, just as
+    /// [`prepare`](Self::prepare) would; or else leaves its rows to that.
+    fn prepare_panel(&self, _: &mut [Line], _: Level) -> Option<[f64; PANEL]> {
+        None
     }
 
     /// Computes the tile's distances.
@@ -52,6 +58,14 @@ pub(crate) trait Kernel: Send + Sync {
     fn preparation_cost(&self) -> usize {
         self.features()
     }
+}
+
+/// The quickest way to prepare many rows.
+pub(crate) enum Preparation {
+    /// [`Kernel::prepare`] is [`copy_row`].
+    Copy,
+    ByPanel,
+    ByRow,
 }
 
 /// The kernel of `metric` for distances among the rows of `tables`.
@@ -110,8 +124,12 @@ impl Columns {
     }
 
     fn total_weight(&self) -> f64 {
-        self.weights.as_ref().map_or(self.count as f64, |weights| weights.iter().sum())
+        total_weight(self.weights.as_deref(), self.count)
     }
+}
+
+pub(super) fn total_weight(weights: Option<&[f64]>, columns: usize) -> f64 {
+    weights.map_or(columns as f64, |weights| weights.iter().sum())
 }
 
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use fearless_simd::{Level, prelude::*};
 
 use super::elementary::{pow, unit_scale};
-use super::{Columns, Extent, Kernel, copy_row, term};
+use super::{Columns, Extent, Kernel, Preparation, copy_row, term};
 use crate::distance::tile::{Lanes, Term, Tile};
 
 /// A sum outside this range may have lost terms to overflow or underflow.
@@ -110,8 +110,9 @@ impl Kernel for Norm {
         copy_row(cells, features, level)
     }
 
-    fn copies_rows(&self) -> bool {
-        self.p != f64::INFINITY || self.columns.weights.is_none()
+    fn preparation(&self) -> Preparation {
+        let drops_columns = self.p == f64::INFINITY && self.columns.weights.is_some();
+        if drops_columns { Preparation::ByRow } else { Preparation::Copy }
     }
 
     fn fill(&self, tile: &mut Tile) {

@@ -3,7 +3,7 @@
 use fearless_simd::{Level, prelude::*};
 
 use super::elementary::ln;
-use super::{Columns, Kernel, copy_row, largest_magnitude, term, unit_scale};
+use super::{Columns, Kernel, Preparation, copy_row, largest_magnitude, term, unit_scale};
 use crate::distance::tile::{Lanes, Term, Tile};
 use crate::simd::dispatch;
 
@@ -60,8 +60,8 @@ impl Kernel for Ratio {
         copy_row(cells, features, level)
     }
 
-    fn copies_rows(&self) -> bool {
-        true
+    fn preparation(&self) -> Preparation {
+        Preparation::Copy
     }
 
     fn fill(&self, tile: &mut Tile) {

@@ -14,7 +14,7 @@ use crate::distance::kernels::angle::Product;
 use crate::distance::kernels::{Kernel, largest_magnitude, unit_scale};
 use crate::distance::points::{PANEL, Points};
 use crate::distance::tile::Tile;
-use crate::simd::{dispatch, sum_of};
+use crate::simd::{dispatch, set_bits, sum_of};
 
 /// A pair is redone if a row's spread over the shared columns is less than this share of its whole
 /// spread, since too many digits then cancel.
@@ -59,12 +59,8 @@ impl Gaps {
 
 /// The columns that are set in a row's `word`th word of bits.
 #[inline(always)]
-fn set_bits(word: usize, mut bits: u64) -> impl Iterator<Item = usize> {
-    (0..bits.count_ones()).map(move |_| {
-        let column = 64 * word + bits.trailing_zeros() as usize;
-        bits &= bits - 1;
-        column
-    })
+fn columns_in(word: usize, bits: u64) -> impl Iterator<Item = usize> {
+    set_bits(bits).map(move |bit| 64 * word + bit)
 }
 
 impl Angle {
@@ -91,7 +87,7 @@ impl Angle {
                 bits = bits << PANEL | f64x8::from_slice(simd, line).is_nan().to_bitmask();
             }
             *word = f64::from_bits(bits);
-            for column in set_bits(index, bits) {
+            for column in columns_in(index, bits) {
                 centred[column] = 0.0;
                 weight -= weights[column];
             }
@@ -115,7 +111,7 @@ impl Angle {
             for (word, line) in
                 points.panel(row)[self.roots.len() + TOTALS..self.features() - 1].iter().enumerate()
             {
-                gaps.columns.extend(set_bits(word, line[row % PANEL].to_bits()));
+                gaps.columns.extend(columns_in(word, line[row % PANEL].to_bits()));
             }
             gaps.ends.push(gaps.columns.len());
         }

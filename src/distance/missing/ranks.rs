@@ -97,7 +97,12 @@ impl Ranks {
                     break;
                 }
                 u.rank(down, &tile.second.panel(left)[..self.columns]);
-                v.rank(across, &tile.first.panel(top)[..self.columns]);
+                let is_diagonal = std::ptr::eq(tile.first, tile.second)
+                    && (top, down.len()) == (left, across.len());
+                if !is_diagonal {
+                    v.rank(across, &tile.first.panel(top)[..self.columns]);
+                }
+                let v = if is_diagonal { &u } else { &v };
                 for row in top.max(rows.start)..top + down.len() {
                     let (own, mut products) = (row % PANEL, [0.0; PANEL]);
                     for (u, v) in u.ranks.iter().zip(&v.ranks) {

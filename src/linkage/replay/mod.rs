@@ -12,7 +12,7 @@ use super::assemble::Join;
 use super::forests::LISTED;
 use super::rounds::Forest;
 use super::space::{Geometry, Units};
-use super::stored::{self, Found, Nearest, Store};
+use super::stored::{self, Nearest, Searched, Store};
 use super::ties::Ties;
 use super::{Method, Options};
 use crate::distance::kernels::Kernel;
@@ -201,7 +201,7 @@ impl<F: Contests> Store for Replay<'_, '_, F> {
         self.job.check().map(|()| nearest)
     }
 
-    fn merge(&mut self, x: usize, y: usize, gap: f64, next: usize) -> Result<Found> {
+    fn merge(&mut self, x: usize, y: usize, gap: f64, next: usize) -> Result<Searched> {
         let ((site_x, node_x), (site_y, node_y)) = (self.cluster(x), self.cluster(y));
         let pair = self.forest.keeper_first(site_x, site_y);
         self.forest.merge(&[pair], self.job.silent())?;
@@ -210,6 +210,6 @@ impl<F: Contests> Store for Replay<'_, '_, F> {
         self.slots[pair[0] as usize] = y as u32;
         self.history.budget += self.allowance;
         self.job.advance(1)?;
-        Ok(Found { nearest: self.nearest(next)?, rival: f64::INFINITY })
+        Ok(Searched { nearest: self.nearest(next)?, rival: f64::INFINITY })
     }
 }

@@ -7,7 +7,7 @@ mod share;
 mod square;
 mod update;
 
-pub(super) use self::orders::{Found, Store, chain};
+pub(super) use self::orders::{Searched, Store, chain};
 use self::rows::{Rows, Setup};
 pub(super) use self::scan::Nearest;
 use self::square::Square;

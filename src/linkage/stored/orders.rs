@@ -39,7 +39,7 @@ pub(in crate::linkage) trait Store {
     }
 
     /// Retires `x` into `y`, which is `gap` away, then finds what is nearest to `next`.
-    fn merge(&mut self, x: usize, y: usize, gap: f64, next: usize) -> Result<Found>;
+    fn merge(&mut self, x: usize, y: usize, gap: f64, next: usize) -> Result<Searched>;
 
     /// The lower slots that the last merge's union came nearer to than their bounds, ascending.
     fn undercut(&mut self) -> &[Nearest] {
@@ -48,13 +48,13 @@ pub(in crate::linkage) trait Store {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::linkage) struct Found {
+pub(in crate::linkage) struct Searched {
     pub nearest: Nearest,
     /// The least distance from either half of the merge to any third cluster, if asked for.
     pub rival: f64,
 }
 
-impl Found {
+impl Searched {
     pub fn or_nearer(self, other: Self) -> Self {
         Self { nearest: self.nearest.or_nearer(other.nearest), rival: self.rival.min(other.rival) }
     }

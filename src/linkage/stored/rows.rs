@@ -7,7 +7,7 @@
 //!
 //! This module is the leader's ledger. The members of a team [share](super::share) the columns.
 
-use super::orders::{Found, Store};
+use super::orders::{Searched, Store};
 use super::scan::{Nearest, PADDING};
 use super::share::{Merge, Open, Row, Share, Step};
 use super::update::{Clusters, Update};
@@ -27,7 +27,7 @@ pub(super) struct Setup<'a> {
     pub update: Update,
     /// Empty, or the [`Store`]'s bounds.
     pub bounds: &'a [f64],
-    /// Whether a merge finds its [rival](Found::rival).
+    /// Whether a merge finds its [rival](Searched::rival).
     pub reports_rivals: bool,
 }
 
@@ -110,11 +110,11 @@ impl<'a, 't> Rows<'a, 't> {
     }
 
     #[inline(always)]
-    fn step(&mut self, merge: Option<Merge>, searcher: Open) -> Found {
+    fn step(&mut self, merge: Option<Merge>, searcher: Open) -> Searched {
         let step = Step { merge, searcher, last_found: self.last_found };
         // SAFETY: the step's rows come from `open`, and every member takes every step.
         let take = move |share: &mut Share| unsafe { share.take(&step) };
-        let found = self.team.reduce(&mut self.shares, take, Found::or_nearer);
+        let found = self.team.reduce(&mut self.shares, take, Searched::or_nearer);
         self.last_found = found.nearest.distance;
         found
     }
@@ -197,7 +197,7 @@ impl Store for Rows<'_, '_> {
         Ok(found.nearest)
     }
 
-    fn merge(&mut self, x: usize, y: usize, gap: f64, next: usize) -> Result<Found> {
+    fn merge(&mut self, x: usize, y: usize, gap: f64, next: usize) -> Result<Searched> {
         self.compact_if_worthwhile()?;
         let (of_x, of_y) = (self.clusters[x], self.clusters[y]);
         let (open_x, open_y) = (self.open(x)?, self.open(y)?);

@@ -5,6 +5,7 @@ use fearless_simd::prelude::*;
 use crate::Real;
 use crate::distance::tile::Lanes;
 use crate::matrix::widen;
+use crate::simd::set_bits;
 
 /// Rows are padded to a multiple of this, so that no scan has a tail.
 pub(super) const PADDING: usize = 16;
@@ -37,11 +38,9 @@ pub(super) fn undercut<S: Simd>(
     for (start, (cells, bounds)) in (0..columns).step_by(PADDING).zip(groups) {
         let mut below = bits(simd, cells, bounds, |cell, bound| cell.simd_lt(bound));
         below &= (1 << PADDING.min(columns - start)) - 1;
-        while below != 0 {
-            let offset = below.trailing_zeros() as usize % PADDING;
+        for offset in set_bits(below).map(|offset| offset % PADDING) {
             bounds[offset] = cells[offset];
             fallen.push(Nearest { distance: cells[offset], slot: start + offset });
-            below &= below - 1;
         }
     }
 }

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use fearless_simd::Simd;
 
-use super::orders::Found;
+use super::orders::Searched;
 use super::rows::Setup;
 use super::scan::{self, Nearest, PADDING};
 use super::update::{Clusters, Stretch, Update};
@@ -155,12 +155,12 @@ impl<'a> Share<'a> {
     /// # Safety
     /// The step's rows must be those that the ledger holds for its clusters, and during the call
     /// nothing but the other members' parts of the same step may use any row.
-    pub unsafe fn take(&mut self, step: &Step) -> Found {
+    pub unsafe fn take(&mut self, step: &Step) -> Searched {
         dispatch!(self.job.level, |simd| self.take_with(simd, step))
     }
 
     #[inline(always)]
-    fn take_with<S: Simd>(&mut self, simd: S, step: &Step) -> Found {
+    fn take_with<S: Simd>(&mut self, simd: S, step: &Step) -> Searched {
         let searcher = &step.searcher;
         let own_column = self.column(searcher);
         let mut from = 0;
@@ -170,7 +170,7 @@ impl<'a> Share<'a> {
             }
             from = self.columns_below(searcher);
         }
-        let mut found = Found { nearest: Nearest::NONE, rival: f64::INFINITY };
+        let mut found = Searched { nearest: Nearest::NONE, rival: f64::INFINITY };
         let mut union = None;
         if let Some(merge) = &step.merge {
             union = self.column(&merge.y);

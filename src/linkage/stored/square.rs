@@ -2,7 +2,7 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
-use super::orders::{Found, Store};
+use super::orders::{Searched, Store};
 use super::scan::{self, Nearest, PADDING};
 use super::update::{Clusters, Stretch, Update};
 use crate::distance::Condensed;
@@ -151,7 +151,7 @@ impl<S: Simd> Store for Square<S> {
     }
 
     #[inline(always)]
-    fn merge(&mut self, x: usize, y: usize, gap: f64, next: usize) -> Result<Found> {
+    fn merge(&mut self, x: usize, y: usize, gap: f64, next: usize) -> Result<Searched> {
         let of = |slot| Clusters { size: self.sizes[slot], spread: self.spreads[slot] };
         let (of_x, of_y) = (of(x), of(y));
         let spans = [self.span(x), self.span(y)];
@@ -191,7 +191,7 @@ impl<S: Simd> Store for Square<S> {
         if !self.mirrored.is_empty() {
             self.mirrored.swap_remove(retired);
         }
-        Ok(Found { nearest: self.nearest(next)?, rival: f64::INFINITY })
+        Ok(Searched { nearest: self.nearest(next)?, rival: f64::INFINITY })
     }
 
     fn undercut(&mut self) -> &[Nearest] {

@@ -60,7 +60,7 @@ struct Block {
 
 struct Centres<'a, T>(&'a T);
 
-impl<T: Sites> super::screen::Points for Centres<'_, T> {
+impl<T: Sites> super::screen::Encodable for Centres<'_, T> {
     #[inline(always)]
     fn point<'a>(&'a self, site: usize, centre: &'a mut [f64]) -> &'a [f64] {
         self.0.centre(site as u32, centre);
@@ -95,13 +95,8 @@ impl Cells {
     pub fn update(&mut self, sites: &impl Sites, merged: &[[u32; 2]], job: Job) -> Result<()> {
         self.live -= merged.len();
         let repack = self.live * 4 < self.layout.packed * 3 && self.layout.packed > 2 * PANEL;
-        self.codes.renew(
-            &self.quantiser,
-            merged,
-            |&[kept, _]| kept as usize,
-            &Centres(sites),
-            job,
-        )?;
+        let moved = memory::collect(merged.iter().map(|&[kept, _]| kept as usize))?;
+        self.codes.renew(&self.quantiser, moved, &Centres(sites), job)?;
         for &[kept, gone] in merged {
             let (slot, vacated) =
                 (self.slots[kept as usize] as usize, self.slots[gone as usize] as usize);

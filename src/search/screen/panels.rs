@@ -9,12 +9,12 @@ use crate::simd::dispatch;
 use crate::{Matrix, Result};
 
 /// Anything whose points can be encoded.
-pub(crate) trait Points: Sync {
+pub(crate) trait Encodable: Sync {
     /// One point, in `buffer` if it has to be made.
     fn point<'a>(&'a self, index: usize, buffer: &'a mut [f64]) -> &'a [f64];
 }
 
-impl Points for Matrix<'_> {
+impl Encodable for Matrix<'_> {
     #[inline(always)]
     fn point<'a>(&'a self, index: usize, buffer: &'a mut [f64]) -> &'a [f64] {
         self.row(index).copy_to(buffer);
@@ -49,7 +49,7 @@ impl Codes {
     pub fn new(
         quantiser: &Quantiser,
         count: usize,
-        points: &impl Points,
+        points: &impl Encodable,
         job: Job,
     ) -> Result<Self> {
         let mut codes = Self::zeroed(quantiser, count)?;
@@ -79,22 +79,23 @@ impl Codes {
         Self::new(quantiser, table.rows(), &table, job)
     }
 
-    /// Encodes afresh the points at the `index` of each item. No two may have the same.
-    pub fn renew<Item: Sync>(
+    /// Encodes afresh the points at `indices`.
+    pub fn renew(
         &mut self,
         quantiser: &Quantiser,
-        items: &[Item],
-        index: impl Fn(&Item) -> usize + Sync,
-        points: &impl Points,
+        mut indices: Vec<usize>,
+        points: &impl Encodable,
         job: Job,
     ) -> Result<()> {
         let (code_len, columns) = (self.code_len, quantiser.centre.len());
+        indices.sort_unstable();
+        indices.dedup();
         let words = Scatter::new(&mut self.words);
         let radii = [Scatter::new(&mut self.below), Scatter::new(&mut self.above)];
-        let batches = items.chunks(4096_usize.div_ceil(code_len));
-        job.sized(items.len() * 8 * (columns + 16)).for_each(batches, |items| {
+        let batches = indices.chunks(4096_usize.div_ceil(code_len));
+        job.sized(indices.len() * 8 * (columns + 16)).for_each(batches, |indices| {
             let mut buffer = vec![0.0; columns];
-            dispatch!(job.level, |simd| for at in items.iter().map(&index) {
+            dispatch!(job.level, |simd| for &at in indices {
                 // SAFETY: each index comes once, so this task alone uses its code and radii.
                 let (code, [below, above]) = unsafe {
                     (

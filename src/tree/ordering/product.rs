@@ -6,7 +6,7 @@
 use fearless_simd::{f64x8, prelude::*};
 
 use crate::job::Job;
-use crate::simd::{dispatch, lesser};
+use crate::simd::{dispatch, lesser, set_bits};
 use crate::{Result, memory};
 
 /// With fewer rows than this, packing a block costs more than screening saves.
@@ -190,10 +190,7 @@ impl Panel {
         for (word, (entries, best_cases)) in
             entries.chunks(64).zip(self.best_cases.chunks(64)).enumerate()
         {
-            let mut hopeful = sums_within(simd, entries, best_cases, bound);
-            while hopeful != 0 {
-                let entry = hopeful.trailing_zeros() as usize;
-                hopeful &= hopeful - 1;
+            for entry in set_bits(sums_within(simd, entries, best_cases, bound)) {
                 let lengths = self.lengths[word * 64 + entry].as_chunks().0;
                 for (least, lengths) in least.iter_mut().zip(lengths) {
                     *least = least.min(f64x8::load_array_ref(simd, lengths) + entries[entry]);

@@ -1,0 +1,158 @@
+//! The commonest metrics straight from the tables, for jobs with too few pairs to repay packing.
+//!
+//! Each lane still sums one pair in the tiles' order, so the bits are theirs. Whatever is out of
+//! the ordinary is left to them.
+
+mod run;
+
+use std::borrow::Cow;
+use std::mem::discriminant;
+use std::ops::Range;
+
+use fearless_simd::Level;
+
+use self::run::{Formula, RUN, Run};
+use super::Metric;
+use super::kernels::unit_scale;
+use super::kernels::whitened::ORDINARY_VARIANCES;
+use super::places::Places;
+use super::spread::{Spread, count_rows};
+use super::tile::Pairs;
+use crate::job::Job;
+use crate::matrix::blocks;
+use crate::simd::dispatch;
+use crate::{Matrix, Real, Result, Values};
+
+/// Every row of `few` against the rows of `many`, which share the lanes of a vector.
+pub(super) struct Direct<'a> {
+    few: Matrix<'a>,
+    many: Matrix<'a>,
+    /// Whether `few` is the second table.
+    swapped: bool,
+    /// With its variances, if it takes any.
+    metric: Cow<'a, Metric>,
+}
+
+impl<'a> Direct<'a> {
+    /// `None` unless this way is open, and the quicker.
+    pub fn new(
+        first: Matrix<'a>,
+        second: Matrix<'a>,
+        pairs: Pairs,
+        metric: &'a Metric,
+        job: Job,
+    ) -> Result<Option<Self>> {
+        use Metric::*;
+        // What a pair and column costs here beyond the tiles, and what packing a cell and a row
+        // does.
+        let (per_term, per_cell, per_row) = match metric.split_weights() {
+            (norm, _) if matches!(norm.exponents(), Some((2.0, 2.0 | 1.0) | (1.0, 1.0))) => {
+                (1, 5, 70)
+            }
+            (Chebyshev | Minkowski { p: f64::INFINITY }, None) => (1, 5, 70),
+            (Hamming | BrayCurtis | Canberra, _) => (1, 4, 80),
+            (Jaccard | RogersTanimoto | RussellRao | SokalSneath | Yule, _) | (Dice, None) => {
+                (2, 1, 150)
+            }
+            (Cosine, None) => (2, 6, 110),
+            (Correlation, None) => (3, 7, 70),
+            (SEuclidean { .. }, _) => (2, 20, 300),
+            _ => return Ok(None),
+        };
+        let columns = first.columns();
+        let alike = columns == second.columns()
+            && discriminant(&first.values()) == discriminant(&second.values());
+        let rows = first.rows() + if pairs == Pairs::All { second.rows() } else { 0 };
+        let packing = rows.saturating_mul(per_cell * columns + per_row).saturating_add(3000);
+        let extra =
+            pairs.count(first.rows(), second.rows()).saturating_mul(per_term * (columns + 8));
+        if !alike || columns == 0 || extra > packing {
+            return Ok(None);
+        }
+        metric.validate(columns)?;
+        let tables = &[first, second][..if pairs == Pairs::All { 2 } else { 1 }];
+        let swapped = second.rows() < first.rows();
+        let (few, many) = if swapped { (second, first) } else { (first, second) };
+        Ok(with_variances(metric, tables, job)?.map(|metric| Self { few, many, swapped, metric }))
+    }
+
+    /// Fills every one of the `places`.
+    pub fn store(&self, places: &Places, job: Job) -> Result<()> {
+        let (few, many, columns) = (self.few.rows(), self.many.rows(), self.few.columns());
+        let width = (16_384 / (columns + 4) + 1).next_multiple_of(16);
+        let height = 200_000 / (width * columns) + 1;
+        let tasks = blocks(many, width)
+            .flat_map(|others| blocks(few, height).map(move |rows| (rows, others.clone())));
+        let work = places.pairs.count(few, many) * (columns + 4);
+        let formula = Formula::new(&self.metric, columns);
+        job.sized(work).for_each(tasks, |(rows, others)| {
+            match (self.few.values(), self.many.values()) {
+                (Values::F32(few), Values::F32(many)) => {
+                    self.store_block((few, rows), (many, others), formula, places, job)
+                }
+                (Values::F64(few), Values::F64(many)) => {
+                    self.store_block((few, rows), (many, others), formula, places, job)
+                }
+                _ => unreachable!("the tables are of one type"),
+            }
+        })
+    }
+
+    fn store_block<T: Real>(
+        &self,
+        (few, rows): (&[T], Range<usize>),
+        (many, others): (&[T], Range<usize>),
+        formula: Formula,
+        places: &Places,
+        job: Job,
+    ) -> Result<()> {
+        let (columns, mut distances) = (self.few.columns(), [0.0; RUN]);
+        for row in rows {
+            for left in places.pairs.columns_of(row, &others).step_by(RUN) {
+                let count = RUN.min(others.end - left);
+                let run = Run {
+                    row: &few[row * columns..][..columns],
+                    others: &many[left * columns..][..count * columns],
+                    count,
+                };
+                // Filling lanes that no pair needs takes longer than the sum itself.
+                let level = if count <= 2 { Level::baseline() } else { job.level };
+                if !dispatch!(level, |simd| run.measure(simd, formula, &mut distances)) {
+                    run.repair(&self.metric, &mut distances[..count], job)?;
+                }
+                // SAFETY: each pair is in one task.
+                unsafe {
+                    match self.swapped {
+                        true => places.store_down(left, row, &distances[..count]),
+                        false => places.store(row, left, &distances[..count]),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The metric with any variances that it has to estimate, unless one is out of the ordinary.
+fn with_variances<'a>(
+    metric: &'a Metric,
+    tables: &[Matrix],
+    job: Job,
+) -> Result<Option<Cow<'a, Metric>>> {
+    let metric = match metric {
+        Metric::SEuclidean { variances: None } => {
+            let freedom = count_rows(tables) as f64 - 1.0;
+            let variance = move |Spread { scale, squares, .. }| {
+                squares / freedom * (unit_scale(scale) * unit_scale(scale))
+            };
+            let variances = Some(Spread::of_columns(tables, job, variance)?);
+            Cow::Owned(Metric::SEuclidean { variances })
+        }
+        _ => Cow::Borrowed(metric),
+    };
+    let Metric::SEuclidean { variances: Some(variances) } = &*metric else {
+        return Ok(Some(metric));
+    };
+    let ordinary = |all, variance| all & ORDINARY_VARIANCES.contains(variance);
+    Ok(dispatch!(job.level, |_| variances.iter().fold(true, ordinary)).then_some(metric))
+}
