@@ -58,6 +58,8 @@ def native_metric(name: str, arguments: Mapping[str, Any]) -> Metric:
         arrays["VI"] = np.atleast_2d(arrays["VI"])
     for key, array in arrays.items():
         if array.ndim != _ARRAY_DIMENSIONS[key]:
+            # An argument that the metric does not take is a TypeError, whatever its shape.
+            Metric(name, **dict.fromkeys([key], np.empty((0,) * _ARRAY_DIMENSIONS[key])))
             raise ValueError(f"{key} must be {_ARRAY_DIMENSIONS[key]}-dimensional: {array.shape}")
     return Metric(name, **given | arrays)
 

@@ -79,8 +79,7 @@ fn measure<S: Simd, T>(
         job,
         #[inline(always)]
         |[low, high, sum, _], cells| {
-            *low = cells.simd_lt(*low).select(cells, *low);
-            *high = cells.simd_gt(*high).select(cells, *high);
+            (*low, *high) = (cells.min(*low), cells.max(*high));
             *sum += cells;
         },
     )?;
@@ -105,7 +104,9 @@ fn measure<S: Simd, T>(
     }
     for state in &mut *states {
         let [low, high, sum, scale] = *state;
-        *state = [zero, zero, low.simd_eq(high).select(low * scale, sum / rows), scale];
+        // What a minimum makes of NaN varies with the instruction set.
+        let is_constant = low.simd_eq(high) & !sum.is_nan();
+        *state = [zero, zero, is_constant.select(low * scale, sum / rows), scale];
     }
     fold(
         simd,
@@ -162,15 +163,12 @@ fn fold<S: Simd>(
                     let mut state = *kept;
                     for row in rows.clone() {
                         let rest = &cells[row * table.columns() + left + vector * LANES..];
-                        visit(
-                            &mut state,
-                            match rest.first_chunk::<LANES>() {
-                                Some(cells) => f64x8::from_fn(simd, |lane| widen(cells[lane])),
-                                None => f64x8::from_fn(simd, |lane| {
-                                    widen(rest[lane.min(rest.len() - 1)])
-                                }),
-                            },
-                        );
+                        // Choosing between two loads instead would gather every vector by lanes.
+                        let cells = match rest.first_chunk() {
+                            Some(cells) => cells,
+                            None => &padded(rest),
+                        };
+                        visit(&mut state, f64x8::from_fn(simd, |lane| widen(cells[lane])));
                     }
                     *kept = state;
                 }
@@ -178,6 +176,11 @@ fn fold<S: Simd>(
         }
     }
     Ok(())
+}
+
+#[inline(never)]
+fn padded<T: Real>(cells: &[T]) -> [T; LANES] {
+    std::array::from_fn(|lane| cells[lane.min(cells.len() - 1)])
 }
 
 /// The result of [`whiten`].

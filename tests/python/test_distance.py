@@ -229,7 +229,12 @@ def test_large_tables_in_fortran_order(shape, dtype):
 
 
 def test_lists_are_read_as_numpy_reads_them():
-    for rows in ([[0, 2**60 + 1], [0.5, True]], [[1, 2], (3, 5)], [[np.float32(0.1)], [3]], [[], []]):
+    for rows in (
+        [[0, 2**60 + 1], [0.5, True]],
+        [[1, 2], (3, 5)],
+        [[np.float32(0.1)], [3]],
+        [[], []],
+    ):
         assert_array_equal(pdist(rows), pdist(np.array(rows, float)), strict=True)
     with pytest.raises(ValueError, match="inhomogeneous"):
         pdist([[1, 2], [3], [4, 5, 6]])

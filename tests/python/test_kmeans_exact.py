@@ -161,15 +161,38 @@ def test_pruned_seeding_picks_what_the_plain_one_does(kind, n, d, trials, weight
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("n", "d", "k"), [(1, 4, 3), (700, 2, 90), (300, 3, 2100), (5000, 19, 33)])
+@pytest.mark.parametrize(
+    ("n", "d", "k"),
+    # Row by row, rows side by side, and through the screen.
+    [
+        (1, 4, 3),
+        (3, 200, 9),
+        (35, 300, 70),
+        (900, 1, 50),
+        (4001, 13, 7),
+        (700, 2, 90),
+        (300, 3, 2100),
+        (5000, 19, 33),
+    ],
+)
 def test_one_pass_gives_plain_labels_and_distances(kind, n, d, k, simd_level):
     rng = np.random.default_rng(d)
     table, centres = make(kind, n, d, rng), make(kind, k, d, rng)
+    centres[k // 2], centres[-1], table[-1] = centres[0], centres[1], centres[1]
     rows = Rows.of_csr(sparse.csr_array(table)) if kind == "sparse" else Rows(table)
     labels, distances = engine.nearest(rows, centres)
+    assert engine.inertia(rows, centres) == pytest.approx(np.square(distances).sum(), rel=1e-12)
     np.testing.assert_array_equal(labels, plain_labels(table, centres))
     np.testing.assert_allclose(distances, cdist(table, centres).min(axis=1), rtol=1e-11)
     np.testing.assert_allclose(engine.transform(rows, centres), cdist(table, centres), rtol=1e-11)
+
+
+@pytest.mark.parametrize("scale", [2.0**-560, 2.0**-1060, 2.0**600])
+@pytest.mark.parametrize(("n", "d", "k"), [(40, 3, 9), (20, 150, 5), (900, 5, 60)])
+def test_one_pass_is_plain_where_squares_leave_the_range(scale, n, d, k, simd_level):
+    table = make("grid", n, d, np.random.default_rng(0))
+    labels = engine.predict(Rows(table * scale), table[:k] * scale)
+    np.testing.assert_array_equal(labels, plain_labels(table, table[:k]))
 
 
 def test_blocks_add_up_to_the_whole_table():

@@ -184,6 +184,31 @@ def test_a_child_forked_beside_idle_and_busy_pools_can_call_again():
 
 
 @linux_only
+def test_a_child_forked_during_the_first_call_can_call():
+    printed = run_alone("""
+        import os, signal, sys, threading
+        sys.setswitchinterval(1e-6)
+        X = np.eye(3)
+
+        def fails_in_child(task):
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                os._exit(task())
+            return os.waitpid(child, 0)[1] != 0
+
+        def call():
+            return len(clustrs.pdist(X)) != 3
+
+        def fork_beside_a_call():
+            threading.Thread(target=call).start()
+            return fails_in_child(call)
+
+        print(any(fails_in_child(fork_beside_a_call) for _ in range(20)))
+    """)
+    assert printed == ["False"]
+
+
+@linux_only
 def test_small_calls_start_no_threads():
     printed = run_alone("""
         import os
