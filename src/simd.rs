@@ -116,11 +116,11 @@ impl<'a, S: Simd, T: Real> Abreast<'a, S, T> {
         let lanes = S::f64s::LEN;
         assert!(left < self.columns && lanes <= self.columns - left);
         let mut square = [S::f64s::splat(self.simd, 0.0); 8];
-        for lane in 0..lanes {
-            let start = self.starts[lane] + left;
+        for (row, start) in square.iter_mut().zip(self.starts).take(lanes) {
+            let start = start + left;
             // SAFETY: these columns lie within a row. A check for each lane would double the time.
             let cells = unsafe { self.cells.get_unchecked(start..start + lanes) };
-            square[lane] = S::f64s::from_fn(
+            *row = S::f64s::from_fn(
                 self.simd,
                 #[inline(always)]
                 |at| widen(cells[at]),

@@ -59,7 +59,8 @@ def native_metric(name: str, arguments: Mapping[str, Any]) -> Metric:
     for key, array in arrays.items():
         if array.ndim != _ARRAY_DIMENSIONS[key]:
             # An argument that the metric does not take is a TypeError, whatever its shape.
-            Metric(name, **dict.fromkeys([key], np.empty((0,) * _ARRAY_DIMENSIONS[key])))
+            well_shaped: dict[str, Any] = {key: np.empty((0,) * _ARRAY_DIMENSIONS[key])}
+            Metric(name, **well_shaped)
             raise ValueError(f"{key} must be {_ARRAY_DIMENSIONS[key]}-dimensional: {array.shape}")
     return Metric(name, **given | arrays)
 

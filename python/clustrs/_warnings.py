@@ -1,5 +1,9 @@
-"""The warning category that clustering raises."""
+"""Warnings: their category, and the line that they blame."""
 
+import itertools
+import sys
+import traceback
+import warnings
 from importlib.util import find_spec
 
 
@@ -15,3 +19,10 @@ def cluster_warning() -> type[UserWarning]:
 
     category: type[UserWarning] = hierarchy.ClusterWarning
     return category
+
+
+def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
+    """Blame the line that called into this package."""
+    frames = traceback.walk_stack(sys._getframe())
+    inside = (frame.f_globals.get("__name__", "").startswith("clustrs.") for frame, _ in frames)
+    warnings.warn(message, category, stacklevel=1 + sum(itertools.takewhile(bool, inside)))

@@ -194,9 +194,9 @@ def kmeans2(
             warnings.warn("k was not an integer, was converted.", stacklevel=2)
         centres = _draw_centres(minit, rows, block, int(given.item()), random)
     for _ in range(iter):
-        means, changed = block.step(centres)
-        centres = _engine.next_centres(centres, "euclidean", means)
-        if not means[0].all():
+        (sizes, means), changed = block.step(centres)
+        centres = _engine.next_centres(centres, "euclidean", (sizes, means))
+        if not sizes.all():
             if missing == "raise":
                 raise _cluster_error()(_EMPTY_CLUSTER)
             warnings.warn(_EMPTY_CLUSTER, stacklevel=2)

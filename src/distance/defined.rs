@@ -45,15 +45,15 @@ pub(crate) fn ensure_rows_defined(
 #[cfg(feature = "python")]
 pub(crate) fn ensure_all_defined(table: Matrix, metric: &Metric, job: Job) -> Result<()> {
     ensure_defined(table, metric, job)?;
-    if undefined_row(metric).is_none() {
+    if !may_have_undefined_rows(metric) {
         return Ok(());
     }
     ensure_rows_defined(table, metric, &*super::kernels::fit(metric, &[table], job)?, job)
 }
 
-/// Whether [`ensure_defined`] is the only check that `metric` needs.
-pub(crate) fn has_no_undefined_row(metric: &Metric) -> bool {
-    undefined_row(metric).is_none()
+/// Whether `metric` needs [`ensure_rows_defined`] besides [`ensure_defined`].
+pub(crate) fn may_have_undefined_rows(metric: &Metric) -> bool {
+    undefined_row(metric).is_some()
 }
 
 /// What it means under `metric`, if anything, that a finite row's norm is not finite.

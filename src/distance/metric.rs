@@ -153,6 +153,12 @@ impl Metric {
         )
     }
 
+    /// Whether all that counts of a cell is if it is zero.
+    pub(crate) fn reads_truths(&self) -> bool {
+        use Metric::*;
+        matches!(self, Jaccard | RogersTanimoto | RussellRao | SokalSneath | Yule)
+    }
+
     pub(crate) fn split_weights(&self) -> (&Self, Option<&[f64]>) {
         match self {
             Self::Weighted { metric, weights } => (metric, Some(weights)),

@@ -135,8 +135,8 @@ impl<'a> Block<'a> {
     /// # Errors
     /// Before the first step.
     pub fn inertia(&self, control: Option<&Control>) -> Result<f64> {
-        let (rows, last) = (&self.prepared.rows, self.last()?);
-        Ok(rows.inertia(rows.cost(&last.centres, self.labels(), Job::new(control))?))
+        let (rows, centres, job) = (&self.prepared.rows, &self.last()?.centres, Job::new(control));
+        rows.inertia(rows.cost(centres, self.labels(), job)?, centres, self.labels(), job)
     }
 
     /// Each row's distance to the nearest of the centres given to the last step.

@@ -4,7 +4,8 @@ use fearless_simd::{f64x8, prelude::*};
 
 use super::direction::normalise;
 use super::rows::Rows;
-use super::{Observations, Options, ensure_enough_rows, kmeans};
+use super::{Observations, Options, ensure_enough_rows, exact, kmeans};
+use crate::distance::kernels::largest_magnitude;
 use crate::job::Job;
 use crate::memory::zeroed;
 use crate::simd::dispatch;
@@ -104,6 +105,11 @@ fn fit(
         }
         None => kmeans(given, k, &Options { seed, ..Options::default() }, control)?.centres,
     };
+    // Centres that stay where they are given may be on another scale than the rows.
+    let largest = largest_magnitude(&centres);
+    if max_iterations == 0 && largest * rows.zoom > 1e120 {
+        rows.zoom = exact::zoom_to(350, largest);
+    }
     let mut memberships = zeroed("the memberships", rows.len, k)?;
     let mut iterations = 0;
     job.begin("fuzzy c-means", max_iterations);
@@ -111,7 +117,7 @@ fn fit(
         let sweep = Sweep::over(&rows, &centres, fuzziness, &mut memberships, job)?;
         let converged = iterations > 0 && sweep.largest_change <= tolerance;
         if converged || iterations == max_iterations {
-            break (rows.inertia(sweep.cost), converged);
+            break (rows.unzoomed(sweep.cost), converged);
         }
         sweep.move_centres(&rows, &mut centres);
         iterations += 1;

@@ -197,8 +197,20 @@ impl Rows<'_> {
         Ok(savings.iter().sum())
     }
 
-    /// A [`cost`](Self::cost) in the caller's terms.
-    pub fn inertia(&self, cost: f64) -> f64 {
+    /// The [`cost`](Self::cost) of these centres and labels in the caller's terms.
+    pub fn inertia(&self, cost: f64, centres: &[f64], labels: &[u32], job: Job) -> Result<f64> {
+        if cost == f64::INFINITY && self.zoom > 1.0 {
+            // The zoom suits tiny rows, and these centres are far from them.
+            let distances = self.distances(centres, labels, job)?.into_iter().enumerate();
+            return Ok(distances
+                .map(|(row, distance)| self.weight(row) * distance * distance)
+                .sum());
+        }
+        Ok(self.unzoomed(cost))
+    }
+
+    /// A sum of [`squared`](Self::squared) distances in the caller's terms.
+    pub fn unzoomed(&self, cost: f64) -> f64 {
         if self.normalisers.is_empty() { cost / self.zoom / self.zoom } else { 0.5 * cost }
     }
 }

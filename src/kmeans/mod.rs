@@ -228,10 +228,11 @@ fn fit(
     let Run { centres, mut labels, cost, iterations, converged } =
         best_run(&prepared, k, options, job)?;
     ensure_in_range(&centres, cost)?;
+    let inertia = rows.inertia(cost, &centres, &labels, job)?;
     if rows.has_absent() {
         labels = predict(given, Matrix::new(&centres, k, rows.columns)?, control)?;
     }
-    Ok(Clustering { labels, centres, inertia: rows.inertia(cost), iterations, converged })
+    Ok(Clustering { labels, centres, inertia, iterations, converged })
 }
 
 fn ensure_in_range(centres: &[f64], cost: f64) -> Result<()> {

@@ -52,6 +52,10 @@ impl Search {
         else {
             return plain::assign(rows, centres, &mut self.labels, job);
         };
+        if self.codebook.is_none() {
+            // The screen starts every row in the first centre, and writes only what changes.
+            self.labels.fill(0);
+        }
         let codebook = match (self.codebook.take(), layout) {
             (Some(mut codebook), _) => codebook.update(quantiser, centres, job).map(|()| codebook),
             (None, Layout::Along) => Codebook::grouped(quantiser, centres, job),
@@ -68,10 +72,7 @@ impl Search {
                 self.sweep(rows, across, &codebook, job)
             }
             (Layout::Patches, Prepared { patches: Some(patches), .. }) => {
-                if self.by_place.is_empty() {
-                    self.by_place = zeroed("the labels", rows.len, 1)?;
-                    self.labels.fill(0);
-                }
+                self.by_place.resize(rows.len, 0);
                 patches.assign(rows, &codebook, &mut self.by_place, &mut self.labels, job)
             }
             _ => unreachable!("the caller has encoded the rows"),

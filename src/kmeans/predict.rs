@@ -94,7 +94,7 @@ pub fn inertia<'a>(
     prepared.for_one_pass(centres.rows(), job)?;
     let (rows, centres) = (&prepared.rows, prepared.rows.adopt(centres, job)?);
     let labels = assign_once(&prepared, &centres, &mut [], job)?;
-    Ok(rows.inertia(rows.cost(&centres, &labels, job)?))
+    rows.inertia(rows.cost(&centres, &labels, job)?, &centres, &labels, job)
 }
 
 /// The distance from each row to every centre, row by row, in O(cells · k) time.

@@ -11,7 +11,7 @@ use super::space::{Geometry, LEAST_EXACT_COST, Space};
 use super::spanning::{self, TileFinder};
 use super::ties::Ties;
 use super::{Method, Options, replay, stored};
-use crate::distance::defined::{ensure_defined, ensure_rows_defined, has_no_undefined_row};
+use crate::distance::defined::{ensure_defined, ensure_rows_defined, may_have_undefined_rows};
 use crate::distance::kernels::{self, Kernel};
 use crate::distance::points::Points;
 use crate::distance::{Metric, pairwise};
@@ -40,7 +40,7 @@ pub(super) fn joins(
     job: Job,
 ) -> Result<Vec<Join>> {
     ensure_defined(table, metric, job)?;
-    if planner::is_small(table.rows(), options) && has_no_undefined_row(metric) {
+    if planner::is_small(table.rows(), options) && !may_have_undefined_rows(metric) {
         return stored::joins_of_rows(pairwise::condensed_of(table, metric, job)?, options, job);
     }
     let kernel = kernels::fit(metric, &[table], job)?;

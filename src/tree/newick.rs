@@ -74,8 +74,9 @@ impl Dendrogram {
                 Step::Comma => text.push(','),
                 Step::Close { merge, parent_height } => {
                     text.push(')');
-                    if let Some(labels) = options.merge_labels {
-                        write_label(&mut text, &labels[merge]);
+                    let label = options.merge_labels.map(|labels| &labels[merge]);
+                    if let Some(label) = label.filter(|label| !label.is_empty()) {
+                        write_label(&mut text, label);
                     }
                     if let Some(parent_height) = parent_height {
                         write_length(&mut text, scale * (parent_height - merges[merge].height));

@@ -339,3 +339,9 @@ def test_bootstrap_refuses_bad_arguments(arguments, message):
         clustrs.bootstrap(make("noise", 20), **arguments)
     with pytest.raises(ValueError, match="needs the table"):
         clustrs.bootstrap(clustrs.dist(P))
+
+
+def test_an_ordinary_bootstrap_shows_no_au():
+    found = clustrs.bootstrap(np.random.default_rng(0).random((4, 9)), scales=[1], n_boot=5)
+    assert found.to_newick() == found.tree.to_newick()
+    assert "no AU" in repr(found)

@@ -232,6 +232,13 @@ def test_any_type_and_scale(table):
     assert sorted(found.sizes) == sorted(clustrs.kmeans(X, 5).sizes)
 
 
+def test_small_blocks_and_many_centres():
+    table = np.random.default_rng(0).normal(size=(4000, 60))
+    found = kmeans(da.from_array(table, chunks=(1000, -1)), 13, init=table[:13], max_iter=6)
+    expected = clustrs.kmeans(table, 13, init=table[:13], max_iter=6)
+    np.testing.assert_array_equal(found.labels, expected.labels)
+
+
 def test_small_random_problems_with_empty_clusters():
     for seed in range(40, 70):
         rng = np.random.default_rng(seed)

@@ -212,6 +212,11 @@ def test_few_pairs_get_the_bits_of_many_at_the_extremes(metric, dtype, simd_leve
             assert_array_equal(cdist(X, X[rows], metric, **arguments), square[:, rows])
 
 
+def test_seuclidean_of_equal_rows_near_the_largest_float():
+    X = np.repeat([[1e308, 0], [1e308, 3]], 100, axis=0)
+    assert_array_equal(cdist(X, X, "seuclidean", V=[0.25, 1]), cdist(X[:, 1:], X[:, 1:]))
+
+
 def test_seuclidean_divides_exactly(simd_level):
     # One column, so that no sum hides a quotient's last bit.
     rng = np.random.default_rng(0)

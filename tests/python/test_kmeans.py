@@ -406,3 +406,15 @@ def test_fuzzy_edge_cases():
         clustrs.fuzzy_cmeans(P, 2, m=1)
     with pytest.warns(RuntimeWarning, match="too fuzzy"):
         clustrs.fuzzy_cmeans(np.random.default_rng(0).normal(size=(300, 50)), 4)
+
+
+@pytest.mark.parametrize(("scale", "near_zero"), [(1, 1e-100), (1e200, 1.0)])
+def test_memberships_of_a_row_on_another_scale_than_the_centres(scale, near_zero):
+    found = clustrs.fuzzy_cmeans(P * scale, 2)
+    shares = (found.centers[:, 0] / scale) ** -2
+    np.testing.assert_allclose(found.predict_memberships([[near_zero]])[0], shares / shares.sum())
+
+
+def test_two_fuzzy_centres_in_one_place_draw_a_warning():
+    with pytest.warns(RuntimeWarning, match="run together"):
+        clustrs.fuzzy_cmeans(P, 3, init=[[0], [0], [10]])

@@ -96,7 +96,8 @@ def test_labels_after_every_step_are_a_plain_loops(kind, simd_level):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("n", "d", "k"),
-    # In patches, in sweeps, and with bounds for groups of one panel and of two.
+    # In patches, in sweeps, with bounds for groups of one panel and of two, and in each of those
+    # after some steps without the screen.
     [
         (30_001, 3, 40),
         (17_000, 1, 9),
@@ -104,6 +105,10 @@ def test_labels_after_every_step_are_a_plain_loops(kind, simd_level):
         (9_000, 9, 21),
         (3_000, 70, 50),
         (2_500, 2, 600),
+        (20_000, 2, 8),
+        (2_000, 20, 4),
+        (1_000, 60, 13),
+        (110, 9, 60),
     ],
 )
 def test_so_are_those_of_tables_that_threads_share(kind, n, d, k):
@@ -193,6 +198,16 @@ def test_one_pass_is_plain_where_squares_leave_the_range(scale, n, d, k, simd_le
     table = make("grid", n, d, np.random.default_rng(0))
     labels = engine.predict(Rows(table * scale), table[:k] * scale)
     np.testing.assert_array_equal(labels, plain_labels(table, table[:k]))
+
+
+@pytest.mark.parametrize("n", [5, 5000])
+def test_the_inertia_of_tiny_rows_about_ordinary_centres(n):
+    table, centres = np.full((n, 1), 1e-100) * [1, 2], np.arange(1.0, 21)[:, None] * [3, 4]
+    block = engine.Block(Rows(table))
+    block.step(centres)
+    assert block.inertia() == engine.inertia(Rows(table), centres) == 25 * n
+    assert engine.inertia(Rows.of_csr(sparse.csr_array(table)), centres) == 25 * n
+    assert clustrs.kmeans(table, 2, init=centres[:2], max_iter=0).inertia == 25 * n
 
 
 def test_blocks_add_up_to_the_whole_table():

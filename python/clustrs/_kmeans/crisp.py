@@ -48,14 +48,6 @@ class KMeansPartition(CentredPartition):
             )
         return labels.astype(np.int64)
 
-    def distances(self, new_rows: TableLike) -> NDArray[np.float64]:
-        """Each observation's distance to its nearest centre: Euclidean, 1 - cosine or 1 - r."""
-        table = self._read(new_rows)
-        with table.naming_errors():
-            return engine.nearest(
-                Rows(table.values, metric=self._metric_name), self._readable_centers()
-            )[1]
-
     def __repr__(self) -> str:
         return self._describe(f"inertia {self.inertia:.6g}")
 

@@ -11,16 +11,17 @@ from clustrs._kmeans.problem import (
     CentredPartition,
     Problem,
     tolerance,
-    warn_caller,
     warn_if_empty,
     whole_number,
 )
 from clustrs._kmeans.rows import Rows
 from clustrs._tables.recipe import Standardize
 from clustrs._tables.table import Of, TableLike
+from clustrs._warnings import warn_user
+from clustrs.distance import pdist
 
-# Memberships that all lie this close to 1 / k, relatively, say nothing.
-_UNIFORM_WITHIN = 0.01
+# Two clusters are one if no row's memberships of them differ by more than this over k.
+_ALIKE_WITHIN = 0.02
 
 
 class FuzzyPartition(CentredPartition):
@@ -104,7 +105,7 @@ def fuzzy_cmeans(
     Warns
     -----
     RuntimeWarning
-        If all centres end in one place, which means that `m` is too high for the data; or if
+        If two centres end in one place, which means that `m` is too high for the data; or if
         fewer than `k` observations are distinct.
 
     Examples
@@ -131,9 +132,16 @@ def fuzzy_cmeans(
     found.memberships, found.objective, found.m = memberships, objective, float(m)
     if objective == 0:
         warn_if_empty(np.bincount(found.labels, problem.rows.weights), k)
-    elif k > 1 and memberships.max() * k < 1 + _UNIFORM_WITHIN:
-        warn_caller(
-            f"the centres have run together, so every membership is about 1/{k}; "
-            f"m={m:g} is too fuzzy for this table: try {1 + (m - 1) / 4:g}"
+    elif k > 1 and _has_twins(memberships, centers):
+        warn_user(
+            f"centres have run together, so that their clusters share all members alike; "
+            f"m={m:g} is too fuzzy for this table: try {1 + (m - 1) / 4:g}, or a lower k",
+            RuntimeWarning,
         )
     return found
+
+
+def _has_twins(memberships: NDArray[np.float64], centers: NDArray[np.float64]) -> bool:
+    k = len(centers)
+    first, second = np.transpose(np.triu_indices(k, 1))[pdist(centers).argmin()]
+    return bool(abs(memberships[:, first] - memberships[:, second]).max() * k < _ALIKE_WITHIN)

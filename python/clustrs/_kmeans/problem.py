@@ -1,7 +1,6 @@
 """What `kmeans` and `fuzzy_cmeans` share: reading their arguments, and a result with centres."""
 
 import numbers
-import warnings
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -10,14 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clustrs._arrays import Floats, as_doubles
+from clustrs._clustrs import kmeans as engine
 from clustrs._extras import require
 from clustrs._kmeans.rows import Rows
-from clustrs._linkage import looks_like_distances
+from clustrs._tables.distances import may_be_distances
 from clustrs._tables.names import Names
 from clustrs._tables.partition import Partition
 from clustrs._tables.recipe import Recipe, Standardize
 from clustrs._tables.scaling import Scaling
 from clustrs._tables.table import Of, Table, TableLike, read_table, read_weights
+from clustrs._warnings import warn_user
 
 _METRIC_ALIASES = {"correlation": "pearson", "sqeuclidean": "euclidean"}
 
@@ -62,7 +63,12 @@ class Problem:
         metric = _METRIC_ALIASES.get(metric.lower(), metric.lower())
         recipe = Recipe("kmeans").updated(metric, {}, of=of, standardize=standardize, names=names)
         table = counted = recipe.read(data, names)
-        recipe = replace(recipe, square_is_data=looks_like_distances(table.values))
+        recipe = replace(recipe.fitted_to(table, metric), square_is_data=may_be_distances(table))
+        if recipe.square_is_data and table.names_both_sides_alike():
+            warn_user(
+                "the table looks like a distance matrix, but its rows are clustered as data; "
+                "for distances, use hclust(table, metric='precomputed')"
+            )
         if weights is not None:
             weights = read_weights(weights, table.observations)
             if recipe.standardize and weights.any() and not weights.all():
@@ -102,6 +108,14 @@ class CentredPartition(Partition):
         self._scaling = problem.scaling
         self._metric_name = problem.rows.metric
 
+    def distances(self, new_rows: TableLike) -> NDArray[np.float64]:
+        """Each observation's distance to its nearest centre: Euclidean, 1 - cosine or 1 - r."""
+        table = self._read(new_rows)
+        with table.naming_errors():
+            return engine.nearest(
+                Rows(table.values, metric=self._metric_name), self._readable_centers()
+            )[1]
+
     def centers_to_pandas(self) -> Any:
         """The centres as a pandas frame, with the variables' names as its columns."""
         frame = require("pandas", "tables").DataFrame
@@ -121,16 +135,11 @@ class CentredPartition(Partition):
         return f"{super().__repr__()[:-1]}; {objective}{ending}>"
 
 
-def warn_caller(message: str, depth: int = 1) -> None:
-    """Blame the line that called the public function, which is `depth` calls above this one."""
-    warnings.warn(message, RuntimeWarning, stacklevel=2 + depth)
-
-
 def warn_if_empty(weights: ArrayLike, k: int) -> None:
     """Takes the clusters' weights once only a lack of distinct rows can leave one empty."""
     if (filled := np.count_nonzero(weights)) < k:
-        warn_caller(
+        warn_user(
             f"only {filled} observations are distinct, so {k - filled} of the {k} clusters "
             "stay empty; ask for fewer",
-            depth=2,
+            RuntimeWarning,
         )

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from clustrs._clustrs import assess
 from clustrs._metrics import MetricLike
 from clustrs._tables.labels import read_labels
+from clustrs._tables.names import listing
 from clustrs._tables.partition import Partition
 from clustrs._tables.recipe import Missing, Standardize
 from clustrs._tables.scaling import Scaling
@@ -16,12 +17,23 @@ from clustrs._tables.table import Of, TableLike, naming_errors
 
 
 class Assignment(Partition):
-    """The `Partition` of new cases that `assign` makes under a linkage method."""
+    """The `Partition` of new cases that `assign` makes."""
 
     distances: NDArray[np.float64]
-    """The height at which each would join its group. A large one marks a case unlike any."""
+    """The height at which each would join its group, or under k-means its distance to the centre.
+
+    A large one marks a case unlike any.
+    """
     groups: NDArray[Any]
     """What each label stands for, where the groups were given as text or other such values."""
+
+    def members(self, group: Any) -> list[Any]:
+        """The names of the new cases in one group, given by its label or by its text."""
+        if isinstance(group, str):
+            if group not in (known := self.groups.tolist()):
+                raise ValueError(f"there is no group {group!r}; they are {listing(known)}")
+            group = known.index(group)
+        return super().members(group)
 
     def to_pandas(self) -> Any:
         """The groups as a pandas Series called ``"cluster"``, indexed by name."""
@@ -41,7 +53,7 @@ def assign(
     missing: Missing | None = None,
     squared: bool | None = None,
     **metric_arguments: Any,
-) -> Partition:
+) -> Assignment:
     """Put each new case in the nearest existing group, by the rule that made the groups.
 
     A case counts as a cluster of one, and the groups do not change. Weighted and flexible trees use
@@ -63,8 +75,8 @@ def assign(
 
     Returns
     -------
-    Partition
-        Of the new cases, with the labels of `partition`: an `Assignment`, unless it is k-means.
+    Assignment
+        Of the new cases, with the labels of `partition`.
 
     Examples
     --------
@@ -86,8 +98,11 @@ def assign(
             )
         fit: Any = partition
         cases = recipe.read(new_rows, variables=fit._variables, what="new_rows").observations
-        return Partition(fit.predict(new_rows), cases, k=fit.k, recipe=recipe)
+        placed = Assignment(fit.predict(new_rows), cases, k=fit.k, recipe=recipe)
+        placed.distances, placed.groups = fit.distances(new_rows), np.arange(fit.k)
+        return placed
     old = recipe.read(table, names)
+    recipe = recipe.fitted_to(old, metric)
     new = recipe.read(new_rows, variables=old.variables, what="new_rows")
     labels, scaling = labels.along(old.observations), Scaling.fit(old, recipe.standardize)
     rule = (recipe.native_metric(), recipe.native_method(), labels.recipe.weights)

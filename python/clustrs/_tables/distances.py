@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -139,17 +139,17 @@ def observe(
             raise ValueError("precomputed distances take neither standardize nor metric arguments")
         return _from_square(data, recipe, names), recipe
     table = recipe.read(data, names)
-    if not recipe.square_is_data and looks_like_distances(table.values):
+    if not recipe.square_is_data and may_be_distances(table):
         if stated is None:
             raise ValueError(
-                "the table is square, symmetric and zero on its diagonal, like a distance matrix; "
+                "the table is square, and symmetric or triangular like a distance matrix; "
                 "pass metric='precomputed' if it is one, or metric='euclidean' if it is data "
                 "(to dist(), if this function takes no metric)"
             )
         recipe = replace(recipe, square_is_data=True)
     if recipe.metric is None:
         recipe = replace(recipe, metric="euclidean")
-    return standardized(table, recipe.standardize), recipe
+    return standardized(table, recipe.standardize), recipe.fitted_to(table, stated)
 
 
 def as_distances(observed: Table | Distances, recipe: Recipe) -> Distances:
@@ -180,7 +180,7 @@ def _from_square(data: Any, recipe: Recipe, names: Any) -> Distances:
     if is_flat(data):
         return Distances(data, names, recipe=recipe)
     table = recipe.read(data, names)
-    square, rows, columns = table.values, table.observations, table.variables
+    rows, columns = table.observations, table.variables
     if len(rows) != len(columns):
         raise ValueError(
             f"precomputed distances must be square, not {len(rows)} by {len(columns)}; "
@@ -188,7 +188,34 @@ def _from_square(data: Any, recipe: Recipe, names: Any) -> Distances:
         )
     if set(rows.to_list()) == set(columns.to_list()):
         positions = columns.positions_of(rows, "the columns of the distance matrix")
-        square = square if positions is None else square[:, positions]
+        if positions is not None:
+            table = replace(table, values=table.values[:, positions], variables=rows)
     rows = rows if rows.given else columns
     with naming_errors(rows, rows):
-        return Distances(squareform(square), rows, recipe=recipe)
+        return Distances(squareform(_completed(table)), rows, recipe=recipe)
+
+
+def may_be_distances(table: Table) -> bool:
+    square = _completed(table)
+    if square is not table.values and table.names_both_sides_alike():
+        # With such names, a pair that is missing on both sides leaves no doubt.
+        square = np.nan_to_num(square)
+    return looks_like_distances(square)
+
+
+def _completed(table: Table) -> NDArray[Any]:
+    """The cells, with what files leave out of a distance matrix: its diagonal, or one triangle.
+
+    Zeros stand for a triangle only if both sides have the same names.
+    """
+    square: NDArray[Any] = table.values
+    if len(square) != square.shape[1] or np.nan_to_num(square.diagonal()).any():
+        return square
+    if table.has_gaps():
+        square = np.where(np.isnan(square), square.T, square)
+        np.fill_diagonal(square, 0)
+    elif table.names_both_sides_alike():
+        for upper in (square, square.T):
+            if not upper[-1].any() and not np.tril(upper).any():
+                return cast(NDArray[Any], square + square.T)
+    return square

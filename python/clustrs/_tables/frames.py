@@ -1,12 +1,10 @@
 """Splits a pandas, polars or Arrow frame into row names and numbers."""
 
-import itertools
 import numbers
 import re
 import sys
-import traceback
-import warnings
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -14,15 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clustrs._tables.names import Names, as_list, duplicates, listing
+from clustrs._warnings import warn_user
 
 Kind: TypeAlias = Literal["integer", "float32", "number", "text", "categorical", "other"]
 
 _NUMERIC = ("integer", "float32", "number")
-_IDENTIFIER = re.compile(r"(?i:|unnamed: 0|index|case|(.*[\W_])?id)|.*[a-z](ID|Id)")
+_IDENTIFIER = re.compile(
+    r"(?i:|unnamed: 0|index|case|isolate|patient|sample|specimen|strain|subject|(.*[\W_])?id)"
+    r"|.*[a-z](ID|Id)"
+)
 # What pandas and polars call a column that has no title.
 _UNTITLED = re.compile(r"|Unnamed: \d+|_duplicated_\d+")
 _TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum)\W*")
-_NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
+# Also a limit of detection, or a percentage.
+_NUMBER = re.compile(r"\s*([<>≤≥]=?\s*)?[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
 
 
 class Frame(Protocol):
@@ -78,7 +81,10 @@ def split(
         naming: int | None = titles.index(names)
     else:
         naming = 0 if _starts_with_names(frame, titles, needed) else None
-    rows = frame.index if naming is None else Names(frame.cells(naming), titles[naming])
+    rows = frame.index
+    if naming is not None:
+        index = replace(rows, values=rows.to_list()) if rows.given else rows
+        rows = Names(frame.cells(naming), titles[naming], index=index if index.indexed else None)
 
     used = [column for column in range(len(titles)) if column != naming]
     columns = frame.columns
@@ -94,7 +100,7 @@ def split(
         raise _not_numeric(frame, unusable, rows, what)
     if wanted is None:
         for doubt in _doubts(frame, titles, used, rows, names is not None):
-            warnings.warn(doubt, stacklevel=_first_caller_outside())
+            warn_user(doubt)
     single = all(frame.kinds[column] == "float32" for column in used)
     if not used:
         return np.empty((len(rows), 0)), rows, columns
@@ -186,13 +192,6 @@ def _is_identifier(frame: Frame, column: int, title: Any) -> bool:
         cells = frame.cells(column)
         return len(set(cells)) == len(cells)
     return False
-
-
-def _first_caller_outside() -> int:
-    """The `stacklevel` at which a warning from this function's caller points at the user's code."""
-    frames = traceback.walk_stack(sys._getframe(1))
-    inside = (frame.f_globals.get("__name__", "").startswith("clustrs.") for frame, _ in frames)
-    return 1 + sum(1 for _ in itertools.takewhile(bool, inside))
 
 
 def _kind_of_objects(cells: list[Any]) -> Kind:

@@ -21,6 +21,8 @@ class Names:
     title: Hashable = None
     # Whether they are a pandas index, by which even the default numbers identify their rows.
     indexed: bool = False
+    # For names that came from a column of a pandas frame, that frame's index.
+    index: "Names | None" = None
 
     @classmethod
     def numbered(cls, count: int) -> Self:
@@ -79,6 +81,8 @@ class Names:
         Unless both sides have names, they correspond by position. `what` says what these are the
         names of, such as ``"the columns of new_rows"``.
         """
+        if wanted.index is not None and self._follows_index(wanted, wanted.index, what):
+            return self.positions_of(wanted.index, what)
         if not self._comparable(wanted):
             if len(self) != len(wanted):
                 raise ValueError(f"{what} number {len(self)}, but {len(wanted)} are needed")
@@ -101,7 +105,29 @@ class Names:
         if self.given == wanted.given:
             return self.given
         # A frame with the default index, and the same frame shuffled or filtered.
-        return self.indexed and wanted.indexed and set(wanted.values) <= set(self.values)
+        is_one_index = self.indexed and wanted.indexed and self.title == wanted.title
+        return is_one_index and set(wanted.values) <= set(self.values)
+
+    def _follows_index(self, wanted: "Names", index: "Names", what: str) -> bool:
+        """Whether these go with the `index` of the frame in which `wanted` is a column."""
+        if not self.indexed or self.title != index.title:
+            return False
+        have = set(self.values)
+        if not have.issuperset(index.values):
+            return False
+        if self.to_list() == index.to_list():
+            return True
+        if self.given and have.issuperset(wanted.values) and wanted.to_list() != index.to_list():
+            raise ValueError(
+                f"the index of {what} fits both the table's index and its column {wanted.title!r}; "
+                f"call .rename_axis({wanted.title!r}) if it holds those names, or pass an array"
+            )
+        if not self.given and have == set(index.values):
+            raise ValueError(
+                f"the table's index is out of order, but that of {what} is not; pass "
+                ".loc[table.index] to match them by it, or an array to match them by position"
+            )
+        return self.given or len(self) != len(index)
 
 
 def names_along(vector: Any) -> Names:

@@ -7,11 +7,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from clustrs._arrays import as_doubles
 from clustrs._clustrs.distance import Metric
 from clustrs._clustrs.linkage import Method
 from clustrs._metrics import MetricLike, is_python_metric, native_metric
-from clustrs._tables.names import Names
+from clustrs._tables.names import Names, listing
 from clustrs._tables.table import Of, Table, TableLike, read_table
+from clustrs._warnings import warn_user
 
 Missing: TypeAlias = Literal["pairwise", "error"]
 Standardize: TypeAlias = Literal[
@@ -43,6 +45,8 @@ class Recipe:
     beta: float | None = None
     # The observations' starting sizes.
     weights: NDArray[np.float64] | None = None
+    # Those of the table that was measured, if they had names.
+    variables: Names | None = None
 
     def updated(
         self, metric: MetricLike | None, arguments: Mapping[str, Any], **settings: Any
@@ -59,6 +63,8 @@ class Recipe:
             given = {"beta": None, "squared": None} | given
         if isinstance(names := given.pop("names", ()), str | int):
             given["names_column"] = names
+        if arguments or given.get("of", self.of) != self.of:
+            given["variables"] = None
         same_metric = metric is None or metric == self.metric
         metric = self.metric if metric is None else metric
         if not callable(metric) and (unknown := set(arguments) - set(_METRIC_ARGUMENTS)):
@@ -83,6 +89,32 @@ class Recipe:
             table.refuse_missing(what)
         return table
 
+    def fitted_to(self, table: Table, stated: MetricLike | None) -> "Recipe":
+        """With the table's variables, and the metric's arguments in their order.
+
+        Unless this very call `stated` a metric, it is meant to measure as the first one did.
+        """
+        if not table.variables.given:
+            return replace(self, variables=None)
+        variables = Names(table.variables.to_list())
+        present, known = set(variables.values), set(self.variables.values if self.variables else ())
+        if stated is None and known and known < present:
+            added = listing([name for name in variables.values if name not in known])
+            warn_user(
+                f"the clustered table lacked {added}, which this one has and is measured on; "
+                "drop what was added, or state the metric if that is meant"
+            )
+        arguments = dict(self.metric_arguments)
+        for key in ("w", "V", "VI"):
+            index = getattr(arguments.get(key), "index", None)
+            own = Names.from_index(index) if hasattr(index, "nlevels") else self.variables
+            if own and arguments.get(key) is not None and set(own.values) == present:
+                positions = own.positions_of(variables, f"the entries of {key}")
+                if positions is not None:
+                    cells = as_doubles(arguments[key], key)
+                    arguments[key] = cells[np.ix_(*[positions] * cells.ndim)]
+        return replace(self, metric_arguments=arguments, variables=variables)
+
     @property
     def is_native(self) -> bool:
         """Whether the extension can compute these distances from a table."""
@@ -95,7 +127,7 @@ class Recipe:
                 f"but the metric is {self.metric!r}"
             )
         name = str(self.metric or "euclidean")
-        return native_metric("jaccard" if name == "binary" else name, self.metric_arguments)
+        return native_metric("jaccard" if name.lower() == "binary" else name, self.metric_arguments)
 
     def native_method(self) -> Method:
         squared = self.squared

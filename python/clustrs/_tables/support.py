@@ -76,14 +76,17 @@ class Bootstrap(Made):
 
     def to_newick(self) -> str:
         """The tree as Newick text, with each cluster's `au` as its label, in percent."""
-        return self.tree.to_newick(merge_labels=[f"{100 * au:.0f}" for au in self.au])
+        labels = ["" if np.isnan(au) else f"{100 * au:.0f}" for au in self.au]
+        return self.tree.to_newick(merge_labels=labels)
 
     def __repr__(self) -> str:
         inner = self.au[:-1]
+        found = f"{np.count_nonzero(inner >= 0.95)} of {len(inner)} clusters have AU >= 0.95"
+        if len(inner) and np.isnan(inner).all():
+            found = "no AU, which needs more variables or scales"
         return (
-            f"<Bootstrap of {len(self._names)} {self.of}: {np.count_nonzero(inner >= 0.95)} of "
-            f"{len(inner)} clusters have AU >= 0.95, from {self.n_boot.sum()} replicates; "
-            f"{self._recipe.describe()}>"
+            f"<Bootstrap of {len(self._names)} {self.of}: {found}, from "
+            f"{self.n_boot.sum()} replicates; {self._recipe.describe()}>"
         )
 
 

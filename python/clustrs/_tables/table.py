@@ -36,6 +36,10 @@ class Table:
         # A minimum is NaN if any cell is, and needs no mask of the table's size.
         return bool(np.isnan(self.values.min()))
 
+    def names_both_sides_alike(self) -> bool:
+        rows, columns = self.observations, self.variables
+        return rows.given and len(rows) == len(columns) and rows.to_text() == columns.to_text()
+
     def refuse_missing(self, what: str) -> None:
         if self.has_gaps():
             row, column = np.unravel_index(self.values.argmin(), self.values.shape)

@@ -72,7 +72,7 @@ def cdist(
     first, second = first.rechunk((sides[0], -1)), second.rechunk((sides[1], -1))
     units = None
     if needs_estimate:
-        measure = partial(_summarize_columns, name == "mahalanobis")
+        measure = partial(_summarize_block, name == "mahalanobis")
         summary = summarize(da.concatenate([first, second]), measure, scaling.merge, "moments")
         units, estimate = scaling.estimate(summary)
         kwargs = kwargs | {_ESTIMATED[name]: estimate}
@@ -86,7 +86,7 @@ def cdist(
     )
 
 
-def _summarize_columns(with_products: bool, block: Any) -> Any:
+def _summarize_block(with_products: bool, block: Any) -> Any:
     with as_task():
         return (
             scaling.summarize(as_floats(block, "the table"), with_products) if len(block) else None

@@ -140,11 +140,11 @@ def _fit_scaling(array: LazyArray, weights: LazyArray | None, recipe: Recipe) ->
     if recipe.standardize is None:
         return Scaling()
     parts = Parts.of(array, weights, "euclidean", Scaling(), 1)
-    summary = parts.summarize(_summarize_columns, scaling.merge, "moments")
+    summary = parts.summarize(_summarize_part, scaling.merge, "moments")
     return Scaling(scaling.fit_summary(summary, recipe.standardize))
 
 
-def _summarize_columns(part: Part) -> Any:
+def _summarize_part(part: Part) -> Any:
     part.check()
     present = part.rows.values[part.present]
     return scaling.summarize(present, False) if len(present) else None

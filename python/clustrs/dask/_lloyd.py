@@ -26,17 +26,15 @@ class Run(NamedTuple):
 
 
 class _Totals(NamedTuple):
-    # Each cluster's weight and mean: not its sum, so that the mean of equal rows is that row.
-    means: tuple[NDArray[np.float64], NDArray[np.float64]]
+    weights: NDArray[np.float64]
+    # Not sums, so that the mean of equal rows is exactly that row.
+    means: NDArray[np.float64]
     # 0 unless it was asked for.
     inertia: float
 
-    @property
-    def weights(self) -> NDArray[np.float64]:
-        return self.means[0]
-
     def merge(self, other: "_Totals") -> "_Totals":
-        return _Totals(engine.merge_means(self.means, other.means), self.inertia + other.inertia)
+        merged = engine.merge_means((self.weights, self.means), (other.weights, other.means))
+        return _Totals(*merged, self.inertia + other.inertia)
 
 
 def lloyd(parts: Parts, start: Floats, max_iter: int, tol: float) -> Run:
@@ -66,11 +64,11 @@ def lloyd(parts: Parts, start: Floats, max_iter: int, tol: float) -> Run:
 
 
 def _moved(centres: NDArray[np.float64], totals: _Totals, metric: str) -> NDArray[np.float64]:
-    return engine.next_centres(centres, metric, totals.means)
+    return engine.next_centres(centres, metric, (totals.weights, totals.means))
 
 
 def _step(centres: NDArray[np.float64], with_inertia: bool, part: Part) -> _Totals:
-    return _Totals(part.block.step(centres)[0], part.block.inertia() if with_inertia else 0.0)
+    return _Totals(*part.block.step(centres)[0], part.block.inertia() if with_inertia else 0.0)
 
 
 def _report(centres: NDArray[np.float64], part: Part) -> tuple[_Totals, NDArray[np.intp]]:
@@ -119,4 +117,4 @@ def _step_moving(centres: NDArray[np.float64], moves: dict[int, int], part: Part
     """A step in which each row among `moves` is alone in the cluster given there."""
     shifted = ((row - part.first_row, cluster) for row, cluster in moves.items())
     own = [(row, cluster) for row, cluster in shifted if 0 <= row < len(part.rows.values)]
-    return _Totals(part.block.step(centres, own)[0], 0.0)
+    return _Totals(*part.block.step(centres, own)[0], 0.0)

@@ -91,17 +91,8 @@ def _from_frame(annotation: Any, names: Names, what: str) -> list[Track]:
         [None if _is_missing(cell) else cell for cell in frame.cells(column)]
         for column in range(len(titles))
     ]
-    own, naming = frame.index, None
-    if names.given and not own.given and len(columns) > 1:
-        # A sample sheet, read from a file with its names as an ordinary column.
-        wanted = set(names.to_list())
-        shared = [
-            len(wanted.intersection(cells)) if kind in ("text", "categorical") else 0
-            for cells, kind in zip(columns, frame.kinds, strict=True)
-        ]
-        if max(shared):
-            naming = shared.index(max(shared))
-            own = Names(columns[naming])
+    naming = _naming_column(frame, columns, names)
+    own = frame.index if naming is None else Names(columns[naming], titles[naming])
     tracks = []
     for column, title in enumerate(titles):
         if column != naming:
@@ -113,9 +104,38 @@ def _from_frame(annotation: Any, names: Names, what: str) -> list[Track]:
     return tracks
 
 
+def _naming_column(frame: frames.Frame, columns: list[list[Any]], names: Names) -> int | None:
+    """In a sample sheet that was read from a file, the names are an ordinary column."""
+    wanted, titles = set(names.to_list()), frame.columns.to_list()
+    if not names.given or len(columns) < 2:
+        return None
+    # A first column with a value of its own in every row would be no use as a strip.
+    starts_with_key = len(set(columns[0])) == len(columns[0])
+    if names.title is not None and names.title != frame.index.title:
+        if names.title in titles:
+            return titles.index(names.title)
+        if starts_with_key and frame.kinds[0] == "integer" and wanted.issubset(columns[0]):
+            return 0
+    if frame.index.given and wanted.issubset(frame.index.to_list()):
+        return None
+    is_text = [kind in ("text", "categorical") for kind in frame.kinds]
+    shared = [
+        len(wanted.intersection(cells)) if text else 0
+        for cells, text in zip(columns, is_text, strict=True)
+    ]
+    if max(shared):
+        return shared.index(max(shared))
+    has_other_names = starts_with_key and is_text[0] and len(wanted) > len(PALETTE)
+    return 0 if has_other_names and not frame.index.given else None
+
+
 def _along(cells: list[Any], own: Names, names: Names, what: str) -> list[Any]:
     if own.indexed and names.indexed and names.given:
         # Between two pandas objects, even the default index is matched and never assumed in order.
+        if not own.given and own.title != names.title and set(names.values) <= set(own.values):
+            raise ValueError(
+                f"{what} has no index called {names.title!r} to match by; set one, or pass an array"
+            )
         own = Names(own.to_list())
     positions = own.positions_of(names, f"the labels of {what}")
     return cells if positions is None else [cells[position] for position in positions]

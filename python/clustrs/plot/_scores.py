@@ -120,7 +120,7 @@ def choose_k(result: Any, score: str | None = None, *, ax: Axes | None = None) -
     if not known or not hasattr(result, "sort_index"):
         raise TypeError("result must be the frame that clustrs.choose_k(table) returns")
     result = (result.set_index("k") if "k" in result.columns else result).sort_index()
-    scores = [name for name in known if np.isfinite(result[name]).any()]
+    scores = [name for name in known if np.isfinite(result[name].astype(float)).any()]
     if not scores:
         raise ValueError("result has no scores to draw; give clustrs.choose_k some ks")
     one_of("score", score, [*scores, None])

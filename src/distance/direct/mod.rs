@@ -51,9 +51,8 @@ impl<'a> Direct<'a> {
             }
             (Chebyshev | Minkowski { p: f64::INFINITY }, None) => (1, 5, 70),
             (Hamming | BrayCurtis | Canberra, _) => (1, 4, 80),
-            (Jaccard | RogersTanimoto | RussellRao | SokalSneath | Yule, _) | (Dice, None) => {
-                (2, 1, 150)
-            }
+            (Dice, None) => (2, 1, 150),
+            (counting, _) if counting.reads_truths() => (2, 1, 150),
             (Cosine, None) => (2, 6, 110),
             (Correlation, None) => (3, 7, 70),
             (SEuclidean { .. }, _) => (2, 20, 300),

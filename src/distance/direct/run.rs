@@ -121,9 +121,10 @@ impl<T: Real> Run<'_, T> {
                     provided::<S>(sum, SAFE_SUMS, if r == 2.0 { sum.sqrt() } else { sum })
                 }),
                 (1.0, ..) => weighted!(Gap, |[sum]| provided::<S>(sum, SAFE_SUMS, sum)),
-                _ => in_order!(LargestGapAndProbe, |[largest, probe]| {
+                (f64::INFINITY, _, None) => in_order!(LargestGapAndProbe, |[largest, probe]| {
                     probe.is_nan().select(probe, largest)
                 }),
+                _ => unreachable!("this norm has no direct formula"),
             }
             return sure;
         }
@@ -164,6 +165,7 @@ impl<T: Real> Run<'_, T> {
                 });
             }
             _ => {
+                assert!(metric.reads_truths(), "{} has no direct formula", metric.name());
                 weighted!(ContingencyOfTruths, |[both, u, v, neither]| {
                     Lanes::<S>::from_fn(
                         simd,
@@ -177,8 +179,7 @@ impl<T: Real> Run<'_, T> {
             }
         }
         // Counts lose nothing on the way, so their NaN is the answer.
-        use Metric::{Dice, Jaccard, RogersTanimoto, RussellRao, SokalSneath, Yule};
-        sure || matches!(metric, Dice | Jaccard | RogersTanimoto | RussellRao | SokalSneath | Yule)
+        sure || *metric == Metric::Dice || metric.reads_truths()
     }
 
     #[inline(always)]

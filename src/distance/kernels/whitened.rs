@@ -137,10 +137,18 @@ pub(crate) const ORDINARY_VARIANCES: std::ops::Range<f64> = 1e-40..1e40;
 
 impl Standardised {
     pub fn new(given: Option<&[f64]>, tables: &[Matrix], job: Job) -> Result<Self> {
+        let extent = Extent::of_tables(tables, job)?;
         let (scales, variances): (Vec<f64>, Vec<f64>) = match given {
             Some(variances) => {
-                let scale =
-                    |variance: f64| if variance > 0.0 { unit_scale(variance.sqrt()) } else { 1.0 };
+                let scale = |variance: f64| match unit_scale(variance.sqrt()) {
+                    scale
+                        if variance > 0.0
+                            && (scale <= 1.0 || (extent.largest * scale).is_finite()) =>
+                    {
+                        scale
+                    }
+                    _ => 1.0,
+                };
                 variances
                     .iter()
                     .map(|&variance| {
@@ -156,7 +164,6 @@ impl Standardised {
         };
         let mut dealt = variances.clone();
         deal(&variances, &mut dealt);
-        let extent = Extent::of_tables(tables, job)?;
         let ordinary = |(scale, variance): (&f64, &f64)| {
             extent.smallest * scale > 1e-80
                 && extent.largest * scale < 1e80
