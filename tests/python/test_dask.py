@@ -234,7 +234,9 @@ def test_any_type_and_scale(table):
 
 def test_small_blocks_and_many_centres():
     table = np.random.default_rng(0).normal(size=(4000, 60))
-    found = kmeans(da.from_array(table, chunks=(1000, -1)), 13, init=table[:13], max_iter=6)
+    found = clustrs.dask.kmeans(
+        da.from_array(table, chunks=(1000, -1)), 13, init=table[:13], max_iter=6
+    )
     expected = clustrs.kmeans(table, 13, init=table[:13], max_iter=6)
     np.testing.assert_array_equal(found.labels, expected.labels)
 
