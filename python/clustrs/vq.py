@@ -56,7 +56,7 @@ def whiten(obs: ArrayLike, check_finite: bool | None = None) -> Floats:
 
 def vq(
     obs: ArrayLike, code_book: ArrayLike, check_finite: bool = True
-) -> tuple[NDArray[np.int32], Floats]:
+) -> tuple[NDArray[np.integer[Any]], Floats]:
     """Return each observation's nearest code, the lowest if several tie, and the distance to it.
 
     It takes O(observations * variables * codes) time, and no memory but the results'.
@@ -70,11 +70,20 @@ def vq(
     table, book = as_floats(obs, "obs"), as_floats(code_book, "code_book")
     if table.ndim != book.ndim:
         raise ValueError("Observation and code_book should have the same rank")
-    dtype = np.result_type(table, book)
+    # SciPy's types follow those given, and for integers are the ones of `py_vq`.
+    common = np.promote_types(_given_type(obs, table), _given_type(code_book, book))
+    code_type = np.int32 if common.kind == "f" else np.intp
+    distance_type: Any = np.float32 if common.char == "f" else np.float64
     if len(_as_rows(table)) == 0:
-        return np.empty(0, np.int32), np.empty(0, dtype)
+        return np.empty(0, code_type), np.empty(0, distance_type)
     codes, distances = _engine.nearest(Rows(_as_rows(table)), _as_rows(book))
-    return codes.view(np.int32), distances.astype(dtype, copy=False)
+    codes = codes.view(np.int32).astype(code_type, copy=False)
+    return codes, distances.astype(distance_type, copy=False)
+
+
+def _given_type(given: ArrayLike, floats: Floats) -> np.dtype[Any]:
+    is_integer = isinstance(given, np.ndarray) and given.dtype.kind in "iu"
+    return np.asarray(given if is_integer else floats).dtype
 
 
 def py_vq(

@@ -241,6 +241,19 @@ def test_small_blocks_and_many_centres():
     np.testing.assert_array_equal(found.labels, expected.labels)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_weights_stay_with_their_rows_through_a_merge(dtype):
+    ids, cells = np.arange(4000), np.random.default_rng(0).normal(size=4000).astype(dtype)
+    left = dd.from_pandas(pd.DataFrame({"id": ids, "x": cells}), npartitions=8)
+    right = dd.from_pandas(
+        pd.DataFrame({"id": ids, "w": np.exp(cells, dtype=float)}), npartitions=8
+    )
+    for frame in (left.merge(right, on="id"), left.merge(right, on="id").shuffle("x")):
+        found = clustrs.dask.kmeans(frame[["x"]], 1, weights=frame.w, init=[[0]])
+        mean = np.average(cells, weights=np.exp(cells, dtype=float))
+        assert_allclose(found.centers, [[mean]], rtol=1e-13)
+
+
 def test_small_random_problems_with_empty_clusters():
     for seed in range(40, 70):
         rng = np.random.default_rng(seed)

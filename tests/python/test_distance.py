@@ -215,6 +215,8 @@ def test_few_pairs_get_the_bits_of_many_at_the_extremes(metric, dtype, simd_leve
 def test_seuclidean_of_equal_rows_near_the_largest_float():
     X = np.repeat([[1e308, 0], [1e308, 3]], 100, axis=0)
     assert_array_equal(cdist(X, X, "seuclidean", V=[0.25, 1]), cdist(X[:, 1:], X[:, 1:]))
+    found = pdist([[np.inf, 0], [1, 0], [1, 1e-165]], "seuclidean", V=[1, 1e-300])
+    assert found[2] == pytest.approx(1e-15, rel=1e-14, abs=0)
 
 
 def test_seuclidean_divides_exactly(simd_level):

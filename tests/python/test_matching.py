@@ -44,14 +44,29 @@ def test_an_index_that_could_mean_two_things_is_refused():
         clustrs.silhouette(whole.drop(columns="group"), pd.Series(GROUPS), names="case")
 
 
-def test_identifiers_from_zero_are_not_taken_for_another_frames_row_numbers():
-    frame = X.assign(case=SHUFFLED, group=GROUPS)
-    found = clustrs.silhouette(frame.set_index("case")[list("xyz")], frame["group"])
-    assert_array_equal(found.widths, clustrs.silhouette(X, GROUPS).widths)
+def test_identifiers_from_zero_are_not_taken_for_row_numbers():
+    frame, expected = X.assign(case=SHUFFLED, group=GROUPS), clustrs.silhouette(X, GROUPS).widths
+    table, by_case = frame.drop(columns="group"), frame.set_index("case")["group"].sort_index()
+    for labels in (by_case, by_case.reset_index(drop=True).rename_axis("case")):
+        assert_array_equal(clustrs.silhouette(table, labels, names="case").widths, expected)
+        assert_array_equal(clustrs.silhouette(table.set_index("case"), labels).widths, expected)
+    with pytest.raises(ValueError, match="fits both"):
+        clustrs.silhouette(table, by_case.rename_axis(None), names="case")
+    with pytest.raises(ValueError, match="called None and the table's 'case'"):
+        clustrs.silhouette(table.set_index("case"), frame["group"])
+
+
+def test_a_column_of_ranks_is_a_strip_and_not_the_key():
+    names = read_table(X[:4].set_axis(pd.Index([1, 2, 3, 4], name="id"))).observations
+    sheet = pd.DataFrame({"rank": [2, 4, 1, 3], "id": list("aabb")}, [1, 2, 3, 4])
+    assert [track.cells for track in read_tracks(sheet, names, "it")] == [
+        [2, 4, 1, 3],
+        list("aabb"),
+    ]
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, lambda d: pd.DataFrame(d)[::-1]])
-@pytest.mark.parametrize("title", ["isolate", "number"])
+@pytest.mark.parametrize("title", ["isolate", "ID"])
 @pytest.mark.parametrize("ids", [[1, 2, 3, 4, 5], list("abcde")])
 def test_a_sample_sheet_is_matched_by_its_column_of_names(frame, title, ids):
     table = pd.DataFrame({"isolate": ids[:4], "mic": [6, 7, 22, 24]})
@@ -66,7 +81,7 @@ def test_a_sheet_that_cannot_be_matched_is_refused():
     with pytest.raises(ValueError, match="lack 'P0'"):
         read_tracks(pl.DataFrame({"id": [f"p{n}" for n in range(40)], "g": GROUPS}), names, "it")
     names = read_table(X[1:].rename_axis("isolate")).observations
-    with pytest.raises(ValueError, match="no index called 'isolate'"):
+    with pytest.raises(ValueError, match="called None and the table's 'isolate'"):
         read_tracks(pd.Series(GROUPS), names, "it")
 
 
@@ -96,6 +111,23 @@ def test_a_metrics_arguments_follow_their_variables(metric, key, value):
     tree = clustrs.hclust(X, metric=metric, **{key: value.to_numpy()})
     correlation = tree.cophenetic_correlation(expected)
     assert tree.cophenetic_correlation(flipped) == pytest.approx(correlation, rel=1e-12)
+
+
+def test_remembered_weights_follow_their_variables():
+    for frame in (X, pd.DataFrame(X.to_numpy())):
+        groups = clustrs.hclust(frame, "average", "minkowski", p=3, w=[1, 0, 9]).cut(3)
+        found = clustrs.silhouette(frame.iloc[:, ::-1], groups, p=3)
+        assert_allclose(found.widths, clustrs.silhouette(frame, groups).widths, rtol=1e-12)
+    with pytest.raises(ValueError, match="entries of w lack 'x'"):
+        clustrs.dist(X, w=pd.Series([1, 2, 3], list("Xyz")))
+
+
+def test_weights_pickled_by_the_first_release_stay_in_their_order():
+    tree = clustrs.hclust(X, w=[1, 0, 9])
+    expected = tree.cophenetic_correlation(X)
+    del vars(tree._recipe)["variables"]
+    tree._recipe.metric_arguments["w"] = pd.Series([1, 0, 9], list("zyx"))
+    assert pickle.loads(pickle.dumps(tree)).cophenetic_correlation(X) == expected
 
 
 @pytest.mark.parametrize("form", ["lower", "upper", "zeros", "blank diagonal", "strictly lower"])

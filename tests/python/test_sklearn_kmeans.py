@@ -156,3 +156,9 @@ def test_bad_input():
             KMeans(2).fit(container(np.array([[1, 0, 0], [0, 0, np.nan]])))
     with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(2\)"):
         assert KMeans(3).fit(np.repeat([[0.0], [5]], 3, axis=0)).inertia_ == 0
+
+
+def test_parameters_of_a_small_integer_type():
+    table = np.random.default_rng(0).random((200, 2))
+    found = KMeans(np.uint8(100), n_init=np.uint8(2), random_state=0).fit(table)
+    assert found.inertia_ == KMeans(100, n_init=2, random_state=0).fit(table).inertia_

@@ -109,3 +109,10 @@ def test_beyond_the_range_of_float64():
     for run in [ours.kmeans, ours.kmeans2]:
         with pytest.raises(ValueError, match="beyond the range of float64"):
             run(P * 1.5e307, P[::2] * 1.5e307)
+
+
+@pytest.mark.parametrize("types", ["u1 f4", "u1 u1", "i8 f4", "f4 i2", "f4 f4", "i4 f8"])
+def test_vq_gives_scipys_types(types):
+    table, book = (np.array([[0], [9]], kind) for kind in types.split())
+    for found, expected in zip(ours.vq(table, book), theirs.vq(table, book), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)

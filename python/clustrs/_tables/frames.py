@@ -4,7 +4,6 @@ import numbers
 import re
 import sys
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -83,8 +82,8 @@ def split(
         naming = 0 if _starts_with_names(frame, titles, needed) else None
     rows = frame.index
     if naming is not None:
-        index = replace(rows, values=rows.to_list()) if rows.given else rows
-        rows = Names(frame.cells(naming), titles[naming], index=index if index.indexed else None)
+        index = rows.as_plain() if rows.indexed else None
+        rows = Names(frame.cells(naming), titles[naming], index=index)
 
     used = [column for column in range(len(titles)) if column != naming]
     columns = frame.columns
@@ -173,7 +172,7 @@ def _doubts(
             f"the only column is called {titles[0]!r}; if the file has several, tell its reader "
             f"that the separator is {separator[0]!r}"
         )
-    if not has_names and len(used) > 1 and _is_identifier(frame, used[0], title := titles[used[0]]):
+    if not has_names and len(used) > 1 and is_identifier(frame, used[0], title := titles[used[0]]):
         yield (
             f"column {title!r} looks like an identifier, but is being used as a variable; "
             f"pass names={title!r} if it names the rows"
@@ -187,7 +186,7 @@ def _doubts(
         yield f"the last row, {last!r}, is being used as data; drop it if it adds up the others"
 
 
-def _is_identifier(frame: Frame, column: int, title: Any) -> bool:
+def is_identifier(frame: Frame, column: int, title: Any) -> bool:
     if frame.kinds[column] == "integer" and isinstance(title, str) and _IDENTIFIER.fullmatch(title):
         cells = frame.cells(column)
         return len(set(cells)) == len(cells)

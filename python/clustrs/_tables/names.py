@@ -1,7 +1,7 @@
 """The names along one side of a table."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +57,10 @@ class Names:
     def to_list(self) -> list[Any]:
         return as_list(self.values)
 
+    def as_plain(self) -> "Names":
+        """The same, with no pandas object for a result to hold on to."""
+        return replace(self, values=self.to_list() if self.given else self.values, index=None)
+
     def to_text(self) -> list[str]:
         """One string for each name. The levels of a MultiIndex are joined by ``-``."""
         return [
@@ -83,7 +87,7 @@ class Names:
         """
         if wanted.index is not None and self._follows_index(wanted, wanted.index, what):
             return self.positions_of(wanted.index, what)
-        if not self._comparable(wanted):
+        if not self._comparable(wanted, what):
             if len(self) != len(wanted):
                 raise ValueError(f"{what} number {len(self)}, but {len(wanted)} are needed")
             return None
@@ -101,28 +105,37 @@ class Names:
             )
         return np.array([position[name] for name in want], np.intp)
 
-    def _comparable(self, wanted: "Names") -> bool:
+    def _comparable(self, wanted: "Names", what: str) -> bool:
         if self.given == wanted.given:
             return self.given
         # A frame with the default index, and the same frame shuffled or filtered.
-        is_one_index = self.indexed and wanted.indexed and self.title == wanted.title
-        return is_one_index and set(wanted.values) <= set(self.values)
+        has_title = self.title is not None and self.title == wanted.title
+        if not ((self.indexed and wanted.indexed) or has_title):
+            return False
+        if not set(wanted.values) <= set(self.values):
+            return False
+        if self.title != wanted.title and self.to_list() != wanted.to_list():
+            raise ValueError(
+                f"the index of {what} is called {self.title!r} and the table's {wanted.title!r}; "
+                "give both one name to match by them, or pass an array to match by position"
+            )
+        return True
 
     def _follows_index(self, wanted: "Names", index: "Names", what: str) -> bool:
         """Whether these go with the `index` of the frame in which `wanted` is a column."""
-        if not self.indexed or self.title != index.title:
+        if not self.indexed or (self.title is not None and self.title == wanted.title):
             return False
         have = set(self.values)
         if not have.issuperset(index.values):
             return False
-        if self.to_list() == index.to_list():
+        if (self.given, self.to_list()) == (index.given, index.to_list()):
             return True
         if self.given and have.issuperset(wanted.values) and wanted.to_list() != index.to_list():
             raise ValueError(
                 f"the index of {what} fits both the table's index and its column {wanted.title!r}; "
                 f"call .rename_axis({wanted.title!r}) if it holds those names, or pass an array"
             )
-        if not self.given and have == set(index.values):
+        if not self.given and have == set(index.values) and self.to_list() != index.to_list():
             raise ValueError(
                 f"the table's index is out of order, but that of {what} is not; pass "
                 ".loc[table.index] to match them by it, or an array to match them by position"

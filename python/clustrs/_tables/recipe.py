@@ -20,7 +20,8 @@ Standardize: TypeAlias = Literal[
     "z", "minmax", "divide-range", "divide-sd", "divide-mean", "divide-max"
 ]
 
-_METRIC_ARGUMENTS = ("p", "r", "w", "V", "VI")
+_BY_VARIABLE = ("w", "V", "VI")
+_METRIC_ARGUMENTS = ("p", "r", *_BY_VARIABLE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +46,17 @@ class Recipe:
     beta: float | None = None
     # The observations' starting sizes.
     weights: NDArray[np.float64] | None = None
-    # Those of the table that was measured, if they had names.
+    # Those of the table that was measured, if it was a frame.
     variables: Names | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "variables" not in state and not callable(state["metric"]):
+            # Pickled by 0.1.0, which took a metric's arguments by position whatever their index.
+            state["metric_arguments"] = {
+                key: np.asarray(value) if hasattr(value, "iloc") else value
+                for key, value in state["metric_arguments"].items()
+            }
+        vars(self).update(state)
 
     def updated(
         self, metric: MetricLike | None, arguments: Mapping[str, Any], **settings: Any
@@ -63,7 +73,7 @@ class Recipe:
             given = {"beta": None, "squared": None} | given
         if isinstance(names := given.pop("names", ()), str | int):
             given["names_column"] = names
-        if arguments or given.get("of", self.of) != self.of:
+        if set(arguments) & set(_BY_VARIABLE) or given.get("of", self.of) != self.of:
             given["variables"] = None
         same_metric = metric is None or metric == self.metric
         metric = self.metric if metric is None else metric
@@ -94,9 +104,9 @@ class Recipe:
 
         Unless this very call `stated` a metric, it is meant to measure as the first one did.
         """
-        if not table.variables.given:
+        if not (table.variables.given or table.variables.indexed):
             return replace(self, variables=None)
-        variables = Names(table.variables.to_list())
+        variables = table.variables.as_plain()
         present, known = set(variables.values), set(self.variables.values if self.variables else ())
         if stated is None and known and known < present:
             added = listing([name for name in variables.values if name not in known])
@@ -105,14 +115,15 @@ class Recipe:
                 "drop what was added, or state the metric if that is meant"
             )
         arguments = dict(self.metric_arguments)
-        for key in ("w", "V", "VI"):
+        for key in () if callable(self.metric) else _BY_VARIABLE:
             index = getattr(arguments.get(key), "index", None)
-            own = Names.from_index(index) if hasattr(index, "nlevels") else self.variables
-            if own and arguments.get(key) is not None and set(own.values) == present:
+            own = self.variables if known == present else None
+            own = Names.from_index(index) if hasattr(index, "nlevels") else own
+            if own is not None and arguments.get(key) is not None:
+                cells = as_doubles(arguments[key], key)
                 positions = own.positions_of(variables, f"the entries of {key}")
-                if positions is not None:
-                    cells = as_doubles(arguments[key], key)
-                    arguments[key] = cells[np.ix_(*[positions] * cells.ndim)]
+                order = () if positions is None else np.ix_(*[positions] * cells.ndim)
+                arguments[key] = cells[order]
         return replace(self, metric_arguments=arguments, variables=variables)
 
     @property

@@ -49,16 +49,45 @@ def as_matrix(data: Any, what: str) -> LazyArray:
     return array
 
 
-def read_observations(data: TableLike, recipe: Recipe, names: Any) -> tuple[LazyArray, Names]:
-    """The table with an observation in each row, and its variables."""
+def read_observations(
+    data: TableLike, weights: Any, recipe: Recipe, names: Any
+) -> tuple[LazyArray, LazyArray | None, Names]:
+    """The observations as rows, their weights in the same blocks, and the variables."""
+    rows, variables = _read_variables(data, recipe, names)
+    array = observations_of(rows, recipe, "the table") if is_lazy(data) else rows
+    if weights is None:
+        return array, None, variables
+    vector = as_array(weights if is_lazy(weights) else as_doubles(weights, "weights"), "weights")
+    if vector.shape != array.shape[:1]:
+        raise ValueError(
+            f"weights must have one number for each of the {len(array)} observations, "
+            f"not the shape {vector.shape}"
+        )
+    if is_lazy_frame(rows) and is_lazy_frame(weights) and vector.chunks[0] == array.chunks[0]:
+        # Read apart, each could repeat a merge or shuffle, and get its rows in its own order.
+        meta = dict.fromkeys(range(array.shape[1] + 1), float)
+        both = rows.map_partitions(_side_by_side, weights, align_dataframes=False, meta=meta)
+        both = both.to_dask_array(lengths=array.chunks[0])
+        return both[:, :-1].astype(array.dtype), both[:, -1], variables
+    return array, vector.rechunk(array.chunks[:1]), variables
+
+
+def _side_by_side(partition: Any, weights: Any) -> Any:
+    columns = partition.astype(float).set_axis(range(partition.shape[1]), axis=1)
+    columns[partition.shape[1]] = weights.astype(float).to_numpy()
+    return columns
+
+
+def _read_variables(data: TableLike, recipe: Recipe, names: Any) -> tuple[Any, Names]:
+    """The part of the table that holds the variables, and their names."""
     if not is_lazy(data):
         table = recipe.read(data, names)
         return whole_rows(da.from_array(table.values)), table.variables
     if not is_lazy_frame(data):
         if names is not None:
             raise TypeError("names must be a column of a Dask dataframe; lazy labels have no names")
-        array = observations_of(data, recipe, "the table")
-        return array, Names.numbered(array.shape[1])
+        array = as_matrix(data, "the table")
+        return array, Names.numbered(array.shape[recipe.of == "rows"])
     if recipe.of != "rows":
         raise ValueError("of='columns' needs an array; pass table.to_dask_array(lengths=True)")
     frame = data.to_frame() if data.ndim == 1 else data
@@ -68,7 +97,7 @@ def read_observations(data: TableLike, recipe: Recipe, names: Any) -> tuple[Lazy
             break
     variables = read_table(sample, names=names).variables
     columns = variables.to_list() if variables.given else list(frame.columns[-len(variables) :])
-    return observations_of(frame[columns], recipe, "the table"), variables
+    return frame[columns], variables
 
 
 def _first_rows(partition: Any) -> Any:
@@ -90,14 +119,3 @@ def whole_rows(array: LazyArray) -> LazyArray:
         return array
     usual = da.core.normalize_chunks(("auto", -1), array.shape, dtype=np.dtype(float))[0][0]
     return array.rechunk({0: usual, 1: -1} if array.chunksize[0] > usual else {1: -1})
-
-
-def read_weights(weights: Any, table: LazyArray) -> LazyArray:
-    """One weight for each row, by position, in blocks that match the table's."""
-    array = as_array(weights if is_lazy(weights) else as_doubles(weights, "weights"), "weights")
-    if array.shape != table.shape[:1]:
-        raise ValueError(
-            f"weights must have one number for each of the {len(table)} observations, "
-            f"not the shape {array.shape}"
-        )
-    return array.rechunk(table.chunks[:1])

@@ -15,7 +15,7 @@ from clustrs._tables.recipe import Recipe, Standardize
 from clustrs._tables.scaling import Scaling
 from clustrs._tables.table import Of, Table, TableLike
 from clustrs.dask import _starts
-from clustrs.dask._inputs import is_lazy, is_lazy_frame, read_observations, read_weights
+from clustrs.dask._inputs import is_lazy, is_lazy_frame, read_observations
 from clustrs.dask._lloyd import lloyd
 from clustrs.dask._partition import LazyPartition
 from clustrs.dask._parts import Part, Parts
@@ -97,10 +97,9 @@ def kmeans(
     problem = Problem.read([[0]], metric, None, of, standardize, None)
     recipe, metric = problem.recipe.updated(None, {}, names=names), problem.rows.metric
 
-    array, variables = read_observations(table, recipe, names)
+    array, weights, variables = read_observations(table, weights, recipe, names)
     header = Table(np.empty((0, len(variables))), Names.numbered(0), variables, of)
     problem = replace(problem, table=header, recipe=recipe)
-    weights = None if weights is None else read_weights(weights, array)
     _ensure_enough_rows(k, array, weights)
     given = None
     if not isinstance(init, str):

@@ -109,14 +109,16 @@ def _naming_column(frame: frames.Frame, columns: list[list[Any]], names: Names) 
     wanted, titles = set(names.to_list()), frame.columns.to_list()
     if not names.given or len(columns) < 2:
         return None
-    # A first column with a value of its own in every row would be no use as a strip.
-    starts_with_key = len(set(columns[0])) == len(columns[0])
-    if names.title is not None and names.title != frame.index.title:
-        if names.title in titles:
-            return titles.index(names.title)
-        if starts_with_key and frame.kinds[0] == "integer" and wanted.issubset(columns[0]):
-            return 0
-    if frame.index.given and wanted.issubset(frame.index.to_list()):
+    is_indexed = frame.index.given and wanted.issubset(frame.index.to_list())
+    if is_indexed and frame.index.title == names.title:
+        return None
+    for column, (title, cells) in enumerate(zip(titles, columns, strict=True)):
+        if names.title is not None and title == names.title and not wanted.isdisjoint(cells):
+            return column
+    is_key = frames.is_identifier(frame, 0, titles[0]) and wanted.issubset(columns[0])
+    if is_key and (names.title is not None or not is_indexed):
+        return 0
+    if is_indexed:
         return None
     is_text = [kind in ("text", "categorical") for kind in frame.kinds]
     shared = [
@@ -125,17 +127,14 @@ def _naming_column(frame: frames.Frame, columns: list[list[Any]], names: Names) 
     ]
     if max(shared):
         return shared.index(max(shared))
-    has_other_names = starts_with_key and is_text[0] and len(wanted) > len(PALETTE)
+    # A text of its own in every row would be no use as a strip.
+    has_other_names = is_text[0] and len(set(columns[0])) == len(columns[0]) > len(PALETTE)
     return 0 if has_other_names and not frame.index.given else None
 
 
 def _along(cells: list[Any], own: Names, names: Names, what: str) -> list[Any]:
-    if own.indexed and names.indexed and names.given:
+    if own.indexed and names.indexed and not set(names.values) <= set(own.values) and names.given:
         # Between two pandas objects, even the default index is matched and never assumed in order.
-        if not own.given and own.title != names.title and set(names.values) <= set(own.values):
-            raise ValueError(
-                f"{what} has no index called {names.title!r} to match by; set one, or pass an array"
-            )
         own = Names(own.to_list())
     positions = own.positions_of(names, f"the labels of {what}")
     return cells if positions is None else [cells[position] for position in positions]

@@ -130,7 +130,7 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
 
     def _starts(self, table: Any, weights: NDArray[np.float64] | None) -> dict[str, Any]:
         """The engine's arguments for every start."""
-        k, random = self.n_clusters, check_random_state(self.random_state)
+        k, random = int(self.n_clusters), check_random_state(self.random_state)
         if not (isinstance(self.init, str) or callable(self.init)):
             if self.n_init not in ("auto", 1):
                 warnings.warn(
@@ -141,11 +141,11 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
                 )
             return {"centres": self._checked_start(self.init, table)}
         if self.init == "k-means++":
-            count = 1 if self.n_init == "auto" else self.n_init
+            count = 1 if self.n_init == "auto" else int(self.n_init)
             return {"draws": random.uniform(size=count * (1 + (k - 1) * engine.greedy_trials(k)))}
         shares = np.ones(table.shape[0]) if weights is None else weights
-        if (count := np.count_nonzero(shares)) < k:
-            raise ValueError(f"n_clusters={k} exceeds the {count} samples of positive weight.")
+        if (present := np.count_nonzero(shares)) < k:
+            raise ValueError(f"n_clusters={k} exceeds the {present} samples of positive weight.")
 
         def draw() -> Any:
             if callable(self.init):

@@ -140,21 +140,21 @@ impl Standardised {
         let extent = Extent::of_tables(tables, job)?;
         let (scales, variances): (Vec<f64>, Vec<f64>) = match given {
             Some(variances) => {
-                let scale = |variance: f64| match unit_scale(variance.sqrt()) {
-                    scale
-                        if variance > 0.0
-                            && (scale <= 1.0 || (extent.largest * scale).is_finite()) =>
-                    {
-                        scale
-                    }
-                    _ => 1.0,
+                let scale = |&variance: &f64| {
+                    if variance > 0.0 { unit_scale(variance.sqrt()) } else { 1.0 }
                 };
-                variances
-                    .iter()
-                    .map(|&variance| {
-                        (scale(variance), variance * scale(variance) * scale(variance))
-                    })
-                    .unzip()
+                let mut scales: Vec<f64> = variances.iter().map(scale).collect();
+                if scales.iter().any(|scale| (extent.largest * scale).is_infinite()) {
+                    // No column may be scaled up so far that its own cells overflow.
+                    let most = |spread: Spread| (spread.scale * 1e300).max(1.0);
+                    for (scale, most) in
+                        scales.iter_mut().zip(Spread::of_columns(tables, job, most)?)
+                    {
+                        *scale = if *scale > most { 1.0 } else { *scale };
+                    }
+                }
+                let scaled = |(scale, variance): (f64, &f64)| (scale, variance * scale * scale);
+                scales.into_iter().zip(variances).map(scaled).unzip()
             }
             None => {
                 let freedom = count_rows(tables) as f64 - 1.0;
