@@ -18,7 +18,7 @@ use crate::Result;
 use crate::job::Job;
 use crate::memory::zeroed;
 use crate::search::screen::{Codes, PANEL, tile};
-use crate::simd::{dispatch, lesser, set_bits};
+use crate::simd::{dispatch, set_bits};
 
 /// The trials in each step of greedy k-means++ for `k` centres: 2 + ⌊ln k⌋, as in scikit-learn.
 pub fn greedy_trials(k: usize) -> usize {
@@ -167,11 +167,11 @@ impl<'a> PlusPlus<'a> {
         let gains = job.map(&*parts, |part| {
             let mut gains = vec![0.0; tried.len()];
             for &trial in &contenders {
-                let reach = reach_of(part.within_reach, part.screened.len(), trial);
-                self.measure(part.rows.clone(), reach, (targets, trial), job, |index, squared| {
+                let squares = self.squares(part, targets, trial, job);
+                for (index, squared) in squares {
                     let weight = rows.weight(part.rows.start + index);
                     gains[trial] += weight * (part.closest[index] - squared).max(0.0);
-                });
+                }
             }
             Ok(gains)
         })?;
@@ -233,13 +233,13 @@ impl<'a> PlusPlus<'a> {
         let rows = &self.prepared.rows;
         let scale =
             self.prepared.quantiser.as_ref().map_or(0.0, |quantiser| quantiser.scale() / rows.zoom);
-        let (closest, screened, mut has_changed) = (&mut *part.closest, &mut *part.screened, false);
-        let reach = reach_of(part.within_reach, screened.len(), winner);
-        self.measure(part.rows.clone(), reach, (targets, winner), job, |index, squared| {
-            closest[index] = lesser(squared, closest[index]);
-            (screened[index], has_changed) = ((closest[index] * scale * scale) as f32, true);
-        });
-        if has_changed {
+        let squares = self.squares(part, targets, winner, job);
+        for &(index, squared) in &squares {
+            let closest = if squared < part.closest[index] { squared } else { part.closest[index] };
+            (part.closest[index], part.screened[index]) =
+                (closest, (closest * scale * scale) as f32);
+        }
+        if !squares.is_empty() {
             dispatch!(job.level, |simd| self.add_up(simd, part));
         }
     }
@@ -261,45 +261,30 @@ impl<'a> PlusPlus<'a> {
             .fold(exact::add_lanes(sums), |sum, (closest, row)| sum + closest * rows.weight(row));
     }
 
-    /// Visits the index and squared distance of each row of a `block` within a trial's `reach`.
-    fn measure(
-        &self,
-        block: Range<usize>,
-        reach: &[u16],
-        (targets, trial): (&Targets, usize),
-        job: Job,
-        mut visit: impl FnMut(usize, f64),
-    ) {
-        let rows = &self.prepared.rows;
-        let words = || reach.as_chunks::<4>().0.iter().map(|sets| word(sets)).enumerate();
-        let reached = || {
-            let indices =
-                words().flat_map(|(at, word)| set_bits(word).map(move |bit| 64 * at + bit));
-            indices.take_while(|&index| index < block.len())
-        };
-        // Short rows are quick enough for the processor to look ahead by itself.
-        let mut ahead = reached().skip(rows.prefetch_distance());
+    /// The index of each of a part's rows within a trial's reach, with its squared distance.
+    fn squares(&self, part: &Part, targets: &Targets, trial: usize, job: Job) -> Vec<(usize, f64)> {
+        let (rows, first_row, sets) =
+            (&self.prepared.rows, part.rows.start, part.screened.len() / PANEL);
         dispatch!(job.level, |simd| {
-            let pairs = reached().map(|index| (index, block.start + index, trial));
-            rows.for_each_squared(
-                simd,
-                pairs,
-                targets,
-                #[inline(always)]
-                |index, squared| {
-                    if rows.columns >= 8
-                        && let Some(later) = ahead.next()
-                    {
-                        rows.prefetch(block.start + later);
-                    }
-                    visit(index, squared)
-                },
-            );
+            let words = part.within_reach[trial * sets..][..sets].as_chunks::<4>().0;
+            let count: u32 = words.iter().map(|sets| word(sets).count_ones()).sum();
+            let mut squares = Vec::with_capacity(count as usize);
+            for (at, sets) in words.iter().enumerate() {
+                set_bits(word(sets)).for_each(|bit| squares.push((64 * at + bit, 0.0)));
+            }
+            squares.truncate(squares.partition_point(|pair| pair.0 < part.rows.len()));
+            // Short rows are quick enough for the processor to look ahead by itself.
+            let batch = if rows.columns < 8 { usize::MAX } else { rows.prefetch_distance() };
+            let mut rest = &mut squares[..];
+            while !rest.is_empty() {
+                let (now, later) = rest.split_at_mut(batch.min(rest.len()));
+                later.iter().take(batch).for_each(|pair| rows.prefetch(first_row + pair.0));
+                let pairs =
+                    now.iter_mut().map(|(index, square)| (square, first_row + *index, trial));
+                rows.for_each_squared(simd, pairs, targets, |square, found| *square = found);
+                rest = later;
+            }
+            squares
         })
     }
-}
-
-/// One trial's share of a part's [`within_reach`](Part::within_reach), which is for `len` rows.
-fn reach_of(within_reach: &[u16], len: usize, trial: usize) -> &[u16] {
-    &within_reach[trial * (len / PANEL)..][..len / PANEL]
 }
