@@ -60,7 +60,8 @@ SECTIONS = [
         "Clustered heatmap",
         """\
 As in R's pheatmap, the table is scaled first, and then both axes are clustered by complete linkage
-on Euclidean distance. Annotations are matched by name, and a name that they lack is an error.
+on Euclidean distance. Annotations are matched by name, through their index or a column of names,
+and a name that they lack is an error.
 Text, categories and the codes of groups get a legend, and other numbers a colour bar.
 
 With `scale="row"`, `row_tree` is the tree of the scaled rows, so give it the scaled table in later

@@ -210,6 +210,8 @@ def test_few_pairs_get_the_bits_of_many_at_the_extremes(metric, dtype, simd_leve
         for rows in [slice(0, 1), slice(2, 5), slice(7, 11), slice(11, 12), slice(139, 141)]:
             assert_array_equal(cdist(X[rows], X, metric, **arguments), square[rows])
             assert_array_equal(cdist(X, X[rows], metric, **arguments), square[:, rows])
+            assert_array_equal(cdist(X[rows].astype("f8"), X, metric, **arguments), square[rows])
+            assert_array_equal(cdist(X[rows], X.astype("f8"), metric, **arguments), square[rows])
 
 
 def test_seuclidean_of_equal_rows_near_the_largest_float():

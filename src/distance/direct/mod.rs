@@ -6,7 +6,6 @@
 mod run;
 
 use std::borrow::Cow;
-use std::mem::discriminant;
 use std::ops::Range;
 
 use fearless_simd::Level;
@@ -19,9 +18,9 @@ use super::places::Places;
 use super::spread::{Spread, count_rows};
 use super::tile::Pairs;
 use crate::job::Job;
-use crate::matrix::blocks;
+use crate::matrix::{blocks, widen, with_slice};
 use crate::simd::dispatch;
-use crate::{Matrix, Real, Result, Values};
+use crate::{Matrix, Real, Result, Values, memory};
 
 /// Every row of `few` against the rows of `many`, which share the lanes of a vector.
 pub(super) struct Direct<'a> {
@@ -59,13 +58,11 @@ impl<'a> Direct<'a> {
             _ => return Ok(None),
         };
         let columns = first.columns();
-        let alike = columns == second.columns()
-            && discriminant(&first.values()) == discriminant(&second.values());
         let rows = first.rows() + if pairs == Pairs::All { second.rows() } else { 0 };
         let packing = rows.saturating_mul(per_cell * columns + per_row).saturating_add(3000);
         let extra =
             pairs.count(first.rows(), second.rows()).saturating_mul(per_term * (columns + 8));
-        if !alike || columns == 0 || extra > packing {
+        if columns != second.columns() || columns == 0 || extra > packing {
             return Ok(None);
         }
         metric.validate(columns)?;
@@ -84,22 +81,20 @@ impl<'a> Direct<'a> {
             .flat_map(|others| blocks(few, height).map(move |rows| (rows, others.clone())));
         let work = places.pairs.count(few, many) * (columns + 4);
         let formula = Formula::new(&self.metric, columns);
+        let few = match self.few.values() {
+            Values::F64(cells) => Cow::Borrowed(cells),
+            Values::F32(cells) => memory::collect(cells.iter().map(|&cell| widen(cell)))?.into(),
+        };
         job.sized(work).for_each(tasks, |(rows, others)| {
-            match (self.few.values(), self.many.values()) {
-                (Values::F32(few), Values::F32(many)) => {
-                    self.store_block((few, rows), (many, others), formula, places, job)
-                }
-                (Values::F64(few), Values::F64(many)) => {
-                    self.store_block((few, rows), (many, others), formula, places, job)
-                }
-                _ => unreachable!("the tables are of one type"),
-            }
+            with_slice!(self.many.values(), |many| {
+                self.store_block((&few, rows), (many, others), formula, places, job)
+            })
         })
     }
 
     fn store_block<T: Real>(
         &self,
-        (few, rows): (&[T], Range<usize>),
+        (few, rows): (&[f64], Range<usize>),
         (many, others): (&[T], Range<usize>),
         formula: Formula,
         places: &Places,

@@ -15,7 +15,7 @@ use crate::distance::pairwise::cdist_packed;
 use crate::distance::tile::{Lanes, Term};
 use crate::job::Job;
 use crate::matrix::widen;
-use crate::simd::{Abreast, dispatch};
+use crate::simd::{Abreast, dispatch, first_invalid};
 use crate::{Matrix, Real, Result};
 
 /// Distances computed before they are stored.
@@ -53,14 +53,16 @@ pub(super) struct Formula<'a> {
 impl<'a> Formula<'a> {
     pub fn new(metric: &'a Metric, columns: usize) -> Self {
         let (metric, weights) = metric.split_weights();
-        Self { metric, weights, total_weight: total_weight(weights, columns) }
+        // Adding up many weights takes as long as a pair does.
+        let is_share = *metric == Metric::Hamming || metric.reads_truths();
+        Self { metric, weights, total_weight: total_weight(weights.filter(|_| is_share), columns) }
     }
 }
 
 /// One row, and those that it is measured against, one after another.
 #[derive(Clone, Copy)]
 pub(super) struct Run<'a, T> {
-    pub row: &'a [T],
+    pub row: &'a [f64],
     pub others: &'a [T],
     pub count: usize,
 }
@@ -210,7 +212,7 @@ impl<T: Real> Run<'_, T> {
                 ($vector:expr) => {
                     let columns = rows[$vector].square(left);
                     for at in 0..lanes {
-                        let own = Lanes::<S>::splat(simd, widen(own[at]));
+                        let own = Lanes::<S>::splat(simd, own[at]);
                         let sums = &mut sums[$vector];
                         *sums = term.add::<S>(*sums, left + at, [own], [columns[at]]);
                     }
@@ -222,7 +224,7 @@ impl<T: Real> Run<'_, T> {
             }
         }
         for column in whole..self.row.len() {
-            let own = Lanes::<S>::splat(simd, widen(self.row[column]));
+            let own = Lanes::<S>::splat(simd, self.row[column]);
             for (sums, rows) in sums.iter_mut().zip(&rows) {
                 *sums = term.add::<S>(*sums, column, [own], [rows.column(column)]);
             }
@@ -248,8 +250,7 @@ impl<T: Real> Run<'_, T> {
         }
         macro_rules! add {
             ($sums:expr, $column:expr, $others:expr) => {{
-                let own =
-                    Lanes::<S>::splat(simd, widen(self.row[$column]) - own_mean.unwrap_or(0.0));
+                let own = Lanes::<S>::splat(simd, self.row[$column] - own_mean.unwrap_or(0.0));
                 $sums = term.add::<S>($sums, $column, [own], [$others - means]);
             }};
         }
@@ -296,14 +297,16 @@ impl<T: Real> Run<'_, T> {
 
 /// The distance of a pair that the sums left open, if it is one of the common kinds.
 #[inline(always)]
-fn obvious<T: Real>(metric: &Metric, u: &[T], v: &[T]) -> Option<f64> {
-    let pairs = || u.iter().zip(v).map(|(&u, &v)| (widen(u), widen(v)));
-    let is_all =
-        |row: &[T], value: f64| row.iter().fold(true, |all, &cell| all & (widen(cell) == value));
+fn obvious<T: Real>(metric: &Metric, u: &[f64], v: &[T]) -> Option<f64> {
+    let pairs = || u.iter().zip(v).map(|(&u, &v)| (u, widen(v)));
+    let is_either_all = |own: f64, other: f64| {
+        first_invalid(u, |cell| cell == own).is_none()
+            || first_invalid(v, |cell| cell == other).is_none()
+    };
     let is_undefined = match metric.split_weights().0 {
-        Metric::Cosine => is_all(u, 0.0) || is_all(v, 0.0),
-        Metric::Correlation => is_all(u, widen(u[0])) || is_all(v, widen(v[0])),
-        Metric::BrayCurtis => is_all(u, 0.0) && is_all(v, 0.0),
+        Metric::Cosine => is_either_all(0.0, 0.0),
+        Metric::Correlation => is_either_all(u[0], widen(v[0])),
+        Metric::BrayCurtis => pairs().fold(true, |all, (u, v)| all & (u == 0.0) & (v == 0.0)),
         Metric::Hamming => false,
         // The sum of zero between equal rows looks like an underflow.
         _ if pairs().fold(true, |all, (u, v)| all & (u - v == 0.0)) => return Some(0.0),

@@ -112,11 +112,8 @@ impl Kernel for JensenShannon {
         }
         let scale = unit_scale(largest);
         let total: f64 = cells.iter().map(|cell| cell * scale).sum();
-        dispatch!(level, |simd| for (feature, cell) in
-            features.as_chunks_mut().0.iter_mut().zip(&*cells)
-        {
-            *feature = with_entropy(simd, cell * scale / total);
-        });
+        cells.iter_mut().for_each(|cell| *cell = *cell * scale / total);
+        dispatch!(level, |simd| with_entropies(simd, cells, features.as_chunks_mut().0));
         0.0
     }
 
@@ -141,6 +138,13 @@ impl Kernel for JensenShannon {
 }
 
 #[inline(always)]
-fn with_entropy<S: Simd>(simd: S, share: f64) -> [f64; 2] {
-    [share, share * ln::<S>(Lanes::<S>::splat(simd, share))[0]]
+fn with_entropies<S: Simd>(simd: S, shares: &[f64], features: &mut [[f64; 2]]) {
+    let lanes = Lanes::<S>::LEN;
+    for (shares, features) in shares.chunks(lanes).zip(features.chunks_mut(lanes)) {
+        let shares = Lanes::<S>::from_fn(simd, |lane| shares[lane.min(shares.len() - 1)]);
+        let entropies = shares * ln::<S>(shares);
+        for (lane, feature) in features.iter_mut().enumerate() {
+            *feature = [shares[lane], entropies[lane]];
+        }
+    }
 }
