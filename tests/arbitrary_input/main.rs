@@ -31,5 +31,8 @@ tests!(tree: 500, condensed: 300, engines: 500, table: 500, kmeans: 500);
 #[test]
 fn what_the_fuzzer_found() {
     let signed_zeros = [255, 12, 127, 15, 127, 127, 223, 223];
-    checks::table(&mut Unstructured::new(&signed_zeros)).unwrap();
+    let overflow = b"$$[g\x80)\xee\0\0hhhhhhhhhhh\xc5:\xee\0";
+    for bytes in [&signed_zeros[..], overflow] {
+        checks::table(&mut Unstructured::new(bytes)).unwrap();
+    }
 }

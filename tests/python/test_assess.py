@@ -345,3 +345,8 @@ def test_an_ordinary_bootstrap_shows_no_au():
     found = clustrs.bootstrap(np.random.default_rng(0).random((4, 9)), scales=[1], n_boot=5)
     assert found.to_newick() == found.tree.to_newick()
     assert "no AU" in repr(found)
+
+
+def test_a_new_case_far_beyond_the_spread_of_a_tiny_table():
+    placed = clustrs.assign([[1.0]], [[0], [1e-170], [2e-170]], [0, 0, 1], "single", "seuclidean")
+    assert placed.distances[0] == pytest.approx(1e170, rel=1e-14)

@@ -88,7 +88,7 @@ pub(crate) fn fit(metric: &Metric, tables: &[Matrix], job: Job) -> Result<Arc<dy
         Metric::Spearman => Arc::new(angle::Angle::new(angle::Origin::MeanRank, shape)),
         Metric::Kendall => kendall::kernel(columns),
         Metric::SEuclidean { variances } => {
-            Arc::new(whitened::Standardised::new(variances.as_deref(), tables, job)?)
+            Arc::new(whitened::Standardised::new(variances.as_deref(), tables, tables, job)?)
         }
         Metric::Mahalanobis { inverse_covariance } => {
             Arc::new(whitened::Mahalanobis::new(inverse_covariance.as_deref(), tables, job)?)

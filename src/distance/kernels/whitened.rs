@@ -101,7 +101,7 @@ fn careful_root(gaps: impl Iterator<Item = f64>, form: impl Fn(&[f64]) -> f64) -
     (form(&gaps) + 0.0).sqrt() / scale
 }
 
-pub(super) struct Standardised {
+pub(crate) struct Standardised {
     scales: Vec<f64>,
     /// One over each column's standard deviation.
     factors: Vec<f64>,
@@ -136,7 +136,13 @@ term!(impl<1, 1> for SquaredGapOverKnown<'_>, |self, column, [sum], [u], [v]| {
 pub(crate) const ORDINARY_VARIANCES: std::ops::Range<f64> = 1e-40..1e40;
 
 impl Standardised {
-    pub fn new(given: Option<&[f64]>, tables: &[Matrix], job: Job) -> Result<Self> {
+    /// For the rows of `tables`, with the variances that are `given` or else those of `sample`.
+    pub fn new(
+        given: Option<&[f64]>,
+        sample: &[Matrix],
+        tables: &[Matrix],
+        job: Job,
+    ) -> Result<Self> {
         let extent = Extent::of_tables(tables, job)?;
         let (scales, variances): (Vec<f64>, Vec<f64>) = match given {
             Some(variances) => {
@@ -157,9 +163,9 @@ impl Standardised {
                 scales.into_iter().zip(variances).map(scaled).unzip()
             }
             None => {
-                let freedom = count_rows(tables) as f64 - 1.0;
+                let freedom = count_rows(sample) as f64 - 1.0;
                 let keep = move |spread: Spread| (spread.scale, spread.squares / freedom);
-                Spread::of_columns(tables, job, keep)?.into_iter().unzip()
+                Spread::of_columns(sample, job, keep)?.into_iter().unzip()
             }
         };
         let mut dealt = variances.clone();

@@ -13,6 +13,7 @@ use super::Metric;
 use super::condensed::Condensed;
 use super::defined::{NO_VARIANCE, ensure_zeros_and_ones};
 use super::kernels::inversions::Inversions;
+use super::kernels::whitened::Standardised;
 use super::kernels::{self, Extent, Kernel};
 use super::pairwise::condensed;
 use super::points::{PANEL, Points};
@@ -98,8 +99,13 @@ fn fit(metric: &Metric, tables: &[Matrix], gaps: bool, job: Job) -> Result<Arc<d
         divisors = deviations(variances.as_deref(), tables[0], job)?;
     }
     if !gaps {
-        let estimates = matches!(plain, Metric::SEuclidean { .. } | Metric::Mahalanobis { .. });
-        return kernels::fit(metric, if estimates { &tables[..1] } else { tables }, job);
+        return match plain {
+            Metric::SEuclidean { variances } => {
+                Ok(Arc::new(Standardised::new(variances.as_deref(), &tables[..1], tables, job)?))
+            }
+            Metric::Mahalanobis { .. } => kernels::fit(metric, &tables[..1], job),
+            _ => kernels::fit(metric, tables, job),
+        };
     }
     let shared = Shared::new(plain, weights, columns);
     Ok(match plain {
