@@ -19,7 +19,7 @@ pub(crate) fn ensure_free(what: &'static str, bytes: u128) -> Result<()> {
         return Ok(());
     }
     let memory = RefreshKind::nothing().with_memory(MemoryRefreshKind::everything());
-    let system = System::new_with_specifics(memory);
+    let Ok(system) = System::new_with_specifics(memory) else { return Ok(()) };
     let free = system.available_memory() + system.free_swap();
     let free = cgroup::room().map_or(free, |room| room.min(free));
     // All figures are zero where the system does not tell, as in a sandbox without `/proc`.

@@ -1,5 +1,7 @@
 //! k-means through the public Rust API, against a plain loop.
 
+use std::assert_matches;
+
 use clustrs::kmeans::{
     Algorithm, Block, FuzzyOptions, Init, Metric, Observations, Options, Sparse, fuzzy_cmeans,
     kmeans, predict,
@@ -108,7 +110,7 @@ fn bad_input_is_an_error() {
         (2, Options { init: Init::PlusPlusWith(&[0.5, 0.5]), ..default }),
         (2, Options { init: Init::PlusPlusWith(&[0.5, 0.5, 1.0]), ..default }),
     ] {
-        assert!(matches!(kmeans(table, k, &options, None), Err(Error::InvalidArgument { .. })));
+        assert_matches!(kmeans(table, k, &options, None), Err(Error::InvalidArgument { .. }));
     }
     let no_centres = Matrix::new::<f64>(&[], 0, 1).unwrap();
     assert!(predict(table, no_centres, None).is_err());

@@ -1,5 +1,7 @@
 //! The dendrogram's methods against naive references, on random trees of every shape.
 
+use std::assert_matches;
+
 use clustrs::distance::Condensed;
 use clustrs::tree::{Criterion, Cuts, Dendrogram, LayoutOptions, Truncation};
 use clustrs::{Control, Error, SimdLevel};
@@ -93,7 +95,7 @@ fn broken_matrices_are_refused_at_the_row_at_fault() {
         [2.0, 3.0, 2.0, -3.0],
     ] {
         let outcome = Dendrogram::from_linkage_matrix(&[first, second]);
-        assert!(matches!(outcome, Err(Error::InvalidTree { merge: 1, .. })), "{second:?}");
+        assert_matches!(outcome, Err(Error::InvalidTree { merge: 1, .. }), "{second:?}");
     }
 }
 
@@ -157,7 +159,7 @@ fn cophenetic_distances_and_their_correlation_match_the_definition() {
 }
 
 fn length(order: &[usize], distances: Condensed) -> f64 {
-    order.windows(2).map(|pair| distances.get(pair[0], pair[1])).sum()
+    order.array_windows().map(|&[left, right]| distances.get(left, right)).sum()
 }
 
 fn every_order(tree: &Dendrogram, node: usize) -> Vec<Vec<usize>> {

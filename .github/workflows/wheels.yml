@@ -15,7 +15,7 @@ defaults:
     shell: bash
 
 jobs:
-  # One abi3 wheel for each platform serves every CPython from 3.11.
+  # One abi3 wheel for each platform serves every CPython from 3.14.
   wheel:
     strategy:
       fail-fast: false
@@ -31,7 +31,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Run the Rust tests
         run: cargo test --locked --target-dir "$RUNNER_TEMP/target"
       - uses: PyO3/maturin-action@v1
@@ -62,7 +62,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.x"
+          python-version-file: .python-version
       - name: Build it, and install from it with the oldest Rust that Cargo.toml allows
         run: |
           rustup default "$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)"
@@ -80,5 +80,5 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: .ci/run

@@ -1,13 +1,13 @@
 """Turns whatever array the caller has into one that the extension can read."""
 
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clustrs._clustrs.distance import transposed
 
-Floats: TypeAlias = NDArray[np.float64] | NDArray[np.float32]
+type Floats = NDArray[np.float64] | NDArray[np.float32]
 
 # Below this many cells, NumPy's plain copy is the quicker.
 _WORTH_TRANSPOSING = 10_000

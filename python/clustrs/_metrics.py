@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from clustrs._clustrs import distance as _native
 from clustrs._clustrs.distance import Metric
 from clustrs._extras import require
 
-MetricLike: TypeAlias = str | Callable[..., Any]
+type MetricLike = str | Callable[..., Any]
 
 _ARRAY_DIMENSIONS = {"w": 1, "V": 1, "VI": 2}
 _BOOLEAN_ONLY = {"dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
@@ -41,7 +41,7 @@ def ensure_defined(table: Floats, metric: MetricLike, arguments: Mapping[str, An
     name = metric_name(metric)
     try:
         native = native_metric(name, arguments)
-    except (TypeError, ValueError):  # What a function of the caller's own can take is its affair.
+    except TypeError, ValueError:  # What a function of the caller's own can take is its affair.
         return
     _native.ensure_defined(table, native)
 

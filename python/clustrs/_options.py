@@ -4,13 +4,13 @@ import operator
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import threadpoolctl
 
 from clustrs._clustrs import __version__, runtime
 
-ProgressSetting: TypeAlias = bool | Literal["auto"] | Callable[[str, float], object]
+type ProgressSetting = bool | Literal["auto"] | Callable[[str, float], object]
 
 _SECONDS_BEFORE_BAR = 2.0
 _progress: ProgressSetting = "auto"
@@ -78,7 +78,7 @@ def _thread_count(threads: int | Literal["auto"]) -> int | None:
 def _is_on_terminal() -> bool:
     try:
         return sys.stderr.isatty()
-    except (AttributeError, ValueError):  # It is None, a logger's stand-in, or closed.
+    except AttributeError, ValueError:  # It is None, a logger's stand-in, or closed.
         return False
 
 

@@ -9,7 +9,7 @@ import contextlib
 import functools
 import importlib.util
 import warnings
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = ["ClusterError", "kmeans", "kmeans2", "py_vq", "vq", "whiten"]
 
-_Random: TypeAlias = np.random.Generator | np.random.RandomState
+type _Random = np.random.Generator | np.random.RandomState
 _NOT_GIVEN: Any = object()
 _EMPTY_CLUSTER = "One of the clusters is empty. Re-run kmeans with a different initialization."
 

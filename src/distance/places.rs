@@ -119,7 +119,7 @@ pub(crate) fn filled_in_parts<T: Real>(
     job.for_each(parts, |(span, part)| {
         part.fill(MaybeUninit::new(T::zeroed()));
         // SAFETY: every cell of the part has just been written.
-        fill(span, unsafe { &mut *(std::ptr::from_mut(part) as *mut [T]) });
+        fill(span, unsafe { part.assume_init_mut() });
         Ok(())
     })?;
     // SAFETY: the parts cover the first `len` cells, and none has failed.

@@ -94,7 +94,7 @@ impl Points {
         let pack_abreast: &Packing = &|points, buffer, lines| {
             pack_cells(points.clone(), buffer, lines);
             // SAFETY: `pack_cells` has written every line.
-            let panel = unsafe { &mut *(std::ptr::from_mut(lines) as *mut [Line]) };
+            let panel = unsafe { lines.assume_init_mut() };
             let norms = kernel.prepare_panel(panel, job.level);
             norms.unwrap_or_else(|| pack_features(points, buffer, lines))
         };

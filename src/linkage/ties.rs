@@ -49,7 +49,7 @@ impl Ties {
         if self.watching {
             let mut heights: Vec<f64> = joins.iter().map(|join| join.height).collect();
             heights.sort_unstable_by(f64::total_cmp);
-            self.note(heights.windows(2).any(|pair| self.are_close(pair[0], pair[1])));
+            self.note(heights.array_windows().any(|&[low, high]| self.are_close(low, high)));
             self.note(heights.first().is_some_and(|&lowest| self.tolerance.blurs(lowest)));
         }
     }

@@ -123,8 +123,8 @@ fn run_erased(py: Python<'_>, work: usize, job: &mut (dyn FnMut(&Control) + Send
     outcome.and(watcher.display.map_or(Ok(()), close))
 }
 
-/// At exit, CPython before 3.14 ends daemon threads by unwinding them. With Python code running on
-/// top of our frames, that aborts the process.
+/// At exit, CPython freezes daemon threads where they stand, and aborts if one of them was writing
+/// to `sys.stderr`.
 fn unless_exiting(display: impl FnOnce() -> PyResult<()>) -> PyResult<()> {
     DISPLAYS_AT_WORK.fetch_add(1, SeqCst);
     let outcome = if IS_EXITING.load(SeqCst) { Ok(()) } else { display() };

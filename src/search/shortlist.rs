@@ -199,6 +199,6 @@ impl Limit {
     #[inline(always)]
     pub fn lower(&self, cost: f64) {
         let lowered = |bits| (cost < f64::from_bits(bits)).then_some(cost.to_bits());
-        _ = self.0.fetch_update(Relaxed, Relaxed, lowered);
+        _ = self.0.try_update(Relaxed, Relaxed, lowered);
     }
 }

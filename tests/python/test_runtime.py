@@ -142,9 +142,17 @@ def test_threads_may_fill_parts_of_one_output():
 
 def test_the_interpreter_can_exit_during_a_call():
     printed = run_alone("""
-        import threading, time
+        import io, sys, threading, time
         X, under_way = np.random.default_rng(0).normal(size=(400_000, 20)), threading.Event()
-        clustrs.options(progress=lambda stage, fraction: (under_way.set(), time.sleep(0.002)))
+
+        class SlowTerminal(io.FileIO):
+            def write(self, text):
+                under_way.set()
+                time.sleep(0.2)
+                return super().write(text)
+
+        sys.stderr = io.TextIOWrapper(io.BufferedWriter(SlowTerminal(2, "w", closefd=False)))
+        clustrs.options(progress=lambda stage, fraction: print(stage, file=sys.stderr, flush=True))
         endless = lambda: clustrs.linkage(X, "single", "canberra")
         threading.Thread(target=endless, daemon=True).start()
         print(under_way.wait())

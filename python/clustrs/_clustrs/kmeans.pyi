@@ -1,4 +1,4 @@
-from typing import Self, TypeAlias, final
+from typing import Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ __all__ = [
 ]
 
 # Each cluster's weight, and its mean.
-_Means: TypeAlias = tuple[NDArray[np.float64], NDArray[np.float64]]
+type _Means = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 def fit(
     rows: Rows,

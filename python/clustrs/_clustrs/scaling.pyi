@@ -1,5 +1,3 @@
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,7 +5,7 @@ from clustrs._arrays import Floats
 
 __all__ = ["apply", "estimate", "fit", "fit_summary", "merge", "summarize"]
 
-_Summary: TypeAlias = tuple[NDArray[np.float64], NDArray[np.float64]]
+type _Summary = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 def fit(data: Floats, how: str) -> NDArray[np.float64]: ...
 def apply(data: Floats, scales: NDArray[np.float64]) -> NDArray[np.float64]: ...

@@ -57,7 +57,7 @@ class Problem:
         of: Of,
         standardize: Standardize | None,
         names: Any,
-    ) -> "Problem":
+    ) -> Problem:
         if not isinstance(metric, str):
             raise TypeError(f"metric must be 'euclidean', 'cosine' or 'pearson', not {metric!r}")
         metric = _METRIC_ALIASES.get(metric.lower(), metric.lower())

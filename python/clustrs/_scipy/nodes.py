@@ -31,8 +31,8 @@ class ClusterNode:
     def __init__(
         self,
         id: int,
-        left: "ClusterNode | None" = None,
-        right: "ClusterNode | None" = None,
+        left: ClusterNode | None = None,
+        right: ClusterNode | None = None,
         dist: float = 0.0,
         count: int = 1,
     ) -> None:
@@ -65,11 +65,11 @@ class ClusterNode:
         """Return `count`."""
         return self.count
 
-    def get_left(self) -> "ClusterNode | None":
+    def get_left(self) -> ClusterNode | None:
         """Return `left`."""
         return self.left
 
-    def get_right(self) -> "ClusterNode | None":
+    def get_right(self) -> ClusterNode | None:
         """Return `right`."""
         return self.right
 
@@ -78,7 +78,7 @@ class ClusterNode:
         return self.left is None
 
     def pre_order(
-        self, func: Callable[["ClusterNode"], Any] = operator.attrgetter("id")
+        self, func: Callable[[ClusterNode], Any] = operator.attrgetter("id")
     ) -> list[Any]:
         """Return `func` of each leaf under this node, from left to right. By default, its id."""
         results, pending = [], [self]
@@ -90,7 +90,7 @@ class ClusterNode:
                 pending += node.right, node.left
         return results
 
-    def __getstate__(self) -> tuple[list["ClusterNode"], dict[str, Any]]:
+    def __getstate__(self) -> tuple[list[ClusterNode], dict[str, Any]]:
         # pickle and deepcopy recurse into each node that they have not met, so they first get a
         # stretch of the path through the larger children, from the bottom up. The stretches nest
         # like those of a Fenwick tree over the counts, which keeps the recursion shallow and their
@@ -104,10 +104,10 @@ class ClusterNode:
                 node = node._larger_child()
         return path[::-1], vars(self)
 
-    def __setstate__(self, state: tuple[list["ClusterNode"], dict[str, Any]]) -> None:
+    def __setstate__(self, state: tuple[list[ClusterNode], dict[str, Any]]) -> None:
         vars(self).update(state[1])
 
-    def _larger_child(self) -> "ClusterNode | None":
+    def _larger_child(self) -> ClusterNode | None:
         if self.left is None or self.right is None:
             return None
         return self.left if self.left.count > self.right.count else self.right

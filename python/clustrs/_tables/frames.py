@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from clustrs._tables.names import Names, as_list, duplicates, listing
 from clustrs._warnings import warn_user
 
-Kind: TypeAlias = Literal["integer", "float32", "number", "text", "categorical", "other"]
+type Kind = Literal["integer", "float32", "number", "text", "categorical", "other"]
 
 _NUMERIC = ("integer", "float32", "number")
 _IDENTIFIER = re.compile(
@@ -156,7 +156,7 @@ def _not_numeric(frame: Frame, columns: list[int], rows: Names, what: str) -> Ex
 def _reads_as_number(cell: Any) -> bool:
     try:
         float(0 if cell is None else cell)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 

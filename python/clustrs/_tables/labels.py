@@ -21,7 +21,7 @@ class Labels:
     names: Names
     recipe: Recipe
 
-    def along(self, names: Names) -> "Labels":
+    def along(self, names: Names) -> Labels:
         """In the order of `names`: by name where both have names, or else by position."""
         positions = self.names.positions_of(names, "the labels")
         if positions is None:

@@ -22,7 +22,7 @@ class Names:
     # Whether they are a pandas index, by which even the default numbers identify their rows.
     indexed: bool = False
     # For names that came from a column of a pandas frame, that frame's index.
-    index: "Names | None" = None
+    index: Names | None = None
 
     @classmethod
     def numbered(cls, count: int) -> Self:
@@ -35,7 +35,7 @@ class Names:
         return cls(range(len(index)) if default else index, index.name, indexed=True)
 
     @classmethod
-    def coerce(cls, names: "Names | Iterable[Any] | None", count: int) -> "Names":
+    def coerce(cls, names: Names | Iterable[Any] | None, count: int) -> Names:
         """From whatever a caller gave as the names of `count` things."""
         if names is None:
             return cls.numbered(count)
@@ -57,7 +57,7 @@ class Names:
     def to_list(self) -> list[Any]:
         return as_list(self.values)
 
-    def as_plain(self) -> "Names":
+    def as_plain(self) -> Names:
         """The same, with no pandas object for a result to hold on to."""
         return replace(self, values=self.to_list() if self.given else self.values, index=None)
 
@@ -79,7 +79,7 @@ class Names:
         shown = repr(names[position])
         return shown if names.count(names[position]) < 2 else f"{shown} (position {position})"
 
-    def positions_of(self, wanted: "Names", what: str) -> NDArray[np.intp] | None:
+    def positions_of(self, wanted: Names, what: str) -> NDArray[np.intp] | None:
         """Where each of `wanted` stands here, or None if they already correspond one to one.
 
         Unless both sides have names, they correspond by position. `what` says what these are the
@@ -105,7 +105,7 @@ class Names:
             )
         return np.array([position[name] for name in want], np.intp)
 
-    def _comparable(self, wanted: "Names", what: str) -> bool:
+    def _comparable(self, wanted: Names, what: str) -> bool:
         if self.given == wanted.given:
             return self.given
         # A frame with the default index, and the same frame shuffled or filtered.
@@ -121,7 +121,7 @@ class Names:
             )
         return True
 
-    def _follows_index(self, wanted: "Names", index: "Names", what: str) -> bool:
+    def _follows_index(self, wanted: Names, index: Names, what: str) -> bool:
         """Whether these go with the `index` of the frame in which `wanted` is a column."""
         if not self.indexed or (self.title is not None and self.title == wanted.title):
             return False

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +15,8 @@ from clustrs._tables.names import Names, listing
 from clustrs._tables.table import Of, Table, TableLike, read_table
 from clustrs._warnings import warn_user
 
-Missing: TypeAlias = Literal["pairwise", "error"]
-Standardize: TypeAlias = Literal[
-    "z", "minmax", "divide-range", "divide-sd", "divide-mean", "divide-max"
-]
+type Missing = Literal["pairwise", "error"]
+type Standardize = Literal["z", "minmax", "divide-range", "divide-sd", "divide-mean", "divide-max"]
 
 _BY_VARIABLE = ("w", "V", "VI")
 _METRIC_ARGUMENTS = ("p", "r", *_BY_VARIABLE)
@@ -60,7 +58,7 @@ class Recipe:
 
     def updated(
         self, metric: MetricLike | None, arguments: Mapping[str, Any], **settings: Any
-    ) -> "Recipe":
+    ) -> Recipe:
         """With a call's own settings in place of these. Those that are None stay as they are."""
         given = {name: value for name, value in settings.items() if value is not None}
         if given.get("standardize") is False:
@@ -99,7 +97,7 @@ class Recipe:
             table.refuse_missing(what)
         return table
 
-    def fitted_to(self, table: Table, stated: MetricLike | None) -> "Recipe":
+    def fitted_to(self, table: Table, stated: MetricLike | None) -> Recipe:
         """With the table's variables, and the metric's arguments in their order.
 
         Unless this very call `stated` a metric, it is meant to measure as the first one did.

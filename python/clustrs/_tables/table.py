@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,8 @@ from clustrs._tables import frames
 from clustrs._tables.names import Names, names_along
 
 # A NumPy array, a nested list, or a pandas, polars or Arrow frame.
-TableLike: TypeAlias = Any
-Of: TypeAlias = Literal["rows", "columns"]
+type TableLike = Any
+type Of = Literal["rows", "columns"]
 
 _POSITION = re.compile(r"\b(row|column) (\d+)\b")
 
@@ -29,7 +29,7 @@ class Table:
     variables: Names
     of: Of = "rows"
 
-    def with_values(self, values: Floats) -> "Table":
+    def with_values(self, values: Floats) -> Table:
         return replace(self, values=values)
 
     def has_gaps(self) -> bool:

@@ -129,7 +129,7 @@ class Tree(Made):
         """
         return self._native().cophenetic_correlation(self._distances(data))
 
-    def optimal_order(self, data: TableLike | Distances) -> "Tree":
+    def optimal_order(self, data: TableLike | Distances) -> Tree:
         """The same tree, flipped so that the sum of distances between adjacent leaves is least.
 
         `data` is as for `cophenetic_correlation`. Takes O(n³) time at worst.

@@ -23,7 +23,7 @@ class Leaders(NamedTuple):
         best = _highest(scores, limit)
         return cls(limit, scores[best], part.first_row + best, part.rows.values[best])
 
-    def merge(self, later: "Leaders") -> "Leaders":
+    def merge(self, later: Leaders) -> Leaders:
         scores = np.concatenate([self.scores, later.scores])
         positions = np.concatenate([self.positions, later.positions])
         values: Any = np.concatenate([self.values, later.values])

@@ -32,7 +32,7 @@ class _Totals(NamedTuple):
     # 0 unless it was asked for.
     inertia: float
 
-    def merge(self, other: "_Totals") -> "_Totals":
+    def merge(self, other: _Totals) -> _Totals:
         merged = engine.merge_means((self.weights, self.means), (other.weights, other.means))
         return _Totals(*merged, self.inertia + other.inertia)
 

@@ -21,7 +21,7 @@ from clustrs._clustrs import kmeans as engine
 from clustrs._clustrs.scaling import apply as apply_scaling
 from clustrs._kmeans.rows import Rows
 from clustrs._tables.scaling import Scaling
-from clustrs.dask._tasks import LazyArray, Summary, aligned, as_task, first_rows, summarize
+from clustrs.dask._tasks import LazyArray, aligned, as_task, first_rows, summarize
 
 # Dask starts to spill at 0.6 of a worker's limit.
 _SHARE_OF_MEMORY_TO_KEEP = 0.5
@@ -107,7 +107,7 @@ class Parts:
     def one_by_one(self) -> Iterator[Self]:
         return (replace(self, array=block) for block in self.array.blocks)
 
-    def summarize(
+    def summarize[Summary](
         self,
         measure: Callable[[Part], Summary | None],
         merge: Callable[[Summary, Summary], Summary],

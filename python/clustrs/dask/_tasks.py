@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -16,9 +16,7 @@ from numpy.typing import NDArray
 from clustrs._clustrs import runtime
 
 # Dask's collections are mostly untyped.
-LazyArray: TypeAlias = Any
-Summary = TypeVar("Summary")
-Received = TypeVar("Received")
+type LazyArray = Any
 
 # Fixed, like the order of the merges, so that the bits never depend on the workers.
 _FAN_IN = 16
@@ -38,7 +36,7 @@ def as_task(first_row: int = 0, side: str = "row") -> Iterator[None]:
         runtime.set_serial(was_serial)
 
 
-def aligned(received: Received) -> Received:
+def aligned[Received](received: Received) -> Received:
     """Arrays that come over the network may be misaligned, and their copies are not."""
     return copy.deepcopy(received)
 
@@ -48,7 +46,7 @@ def first_rows(table: LazyArray) -> LazyArray:
     return da.from_array(np.cumsum([0, *table.chunks[0][:-1]]), chunks=1)
 
 
-def summarize(
+def summarize[Summary](
     blocks: LazyArray,
     measure: Callable[[Any], Summary | None],
     merge: Callable[[Summary, Summary], Summary],

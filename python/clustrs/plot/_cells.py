@@ -1,7 +1,7 @@
 """Draws a grid of coloured cells."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +13,7 @@ from clustrs.plot._canvas import MOST_VECTOR_MARKS
 from clustrs.plot._colors import ColorScale
 
 # A run of cells between gaps, and the coordinate at which it starts. A cell is one unit wide.
-Block: TypeAlias = tuple[slice, float]
+type Block = tuple[slice, float]
 
 _OVERVIEW = 1024
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,8 +26,8 @@ from clustrs.plot._colors import ColorScale, straddles_zero
 from clustrs.plot._sheet import Content, Sheet, cell_numbers
 from clustrs.plot._sides import Scale, arrange, refuse_infinity, scaled, transposed
 
-TreeChoice: TypeAlias = bool | Tree | Bootstrap | ArrayLike | None
-Split: TypeAlias = int | Partition | ArrayLike | None
+type TreeChoice = bool | Tree | Bootstrap | ArrayLike | None
+type Split = int | Partition | ArrayLike | None
 
 
 class Heatmap:

@@ -1,7 +1,7 @@
 """What runs along one side of a heatmap: its tree, order, gaps, annotations and labels."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from clustrs._tables.tree import Tree
 from clustrs.plot._annotations import Track, read_tracks
 from clustrs.plot._canvas import one_of
 
-Scale: TypeAlias = Literal["row", "column", "none"] | None
+type Scale = Literal["row", "column", "none"] | None
 
 _MOST_BLOCKS = 100
 
@@ -43,7 +43,7 @@ class Side:
     def noun(self) -> str:
         return "rows" if self.prefix == "row" else "columns"
 
-    def decorated(self, annotation: Any, labels: Any) -> "Side":
+    def decorated(self, annotation: Any, labels: Any) -> Side:
         tracks = read_tracks(annotation, self.names, f"{self.prefix}_annotation")
         return replace(self, tracks=tuple(tracks), labelled=self._chosen(labels))
 

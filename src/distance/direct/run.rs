@@ -223,8 +223,8 @@ impl<T: Real> Run<'_, T> {
                 add_square!(VECTORS - 1);
             }
         }
-        for column in whole..self.row.len() {
-            let own = Lanes::<S>::splat(simd, self.row[column]);
+        for (column, &own) in (whole..).zip(&self.row[whole..]) {
+            let own = Lanes::<S>::splat(simd, own);
             for (sums, rows) in sums.iter_mut().zip(&rows) {
                 *sums = term.add::<S>(*sums, column, [own], [rows.column(column)]);
             }

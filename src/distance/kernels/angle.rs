@@ -86,7 +86,7 @@ impl Angle {
             cell.write(Line((load(line) - means).to_array()));
         }
         // SAFETY: the loop has written as many as there are lines.
-        let cells = unsafe { &*(std::ptr::from_ref(&cells[..lines.len()]) as *const [Line]) };
+        let cells = unsafe { cells[..lines.len()].assume_init_ref() };
         deal(cells, lines);
         let squares = sum_of_squares(cells, zero, load);
         let is_ordinary =

@@ -190,14 +190,15 @@ impl Angle {
                     tile.level,
                 );
                 let v_whole = second.panel(left)[self.roots.len() + 2];
-                for row in top.max(rows.start)..rows.end.min(top + PANEL) {
+                let rows = top.max(rows.start)..rows.end.min(top + PANEL);
+                for (row, &norm) in rows.clone().zip(&first.norms[rows]) {
                     let own = row % PANEL;
                     let u = [
                         lanes(|lane| of_rows[lane].sum[own]),
                         lanes(|lane| of_rows[lane].squares[own]),
                     ];
                     let (products, v) = (tile.panel(row, left), &of_columns[own]);
-                    let line = self.finish(simd, products, u, v, first.norms[row], &v_whole);
+                    let line = self.finish(simd, products, u, v, norm, &v_whole);
                     tile.set_panel(row, left, &line);
                 }
             }

@@ -164,9 +164,8 @@ impl Gauge for Stacks<'_> {
                 let bounds = self.to_stack(simd, queries, first + stack, blur);
                 for at in (0..QUERIES).take_while(|at| top + at < points.end) {
                     let ((row, begins, factor), (low, high)) = (targets[at], bounds[at].widen());
-                    let cells =
-                        costs[(row * stacks + stack) * PANEL..][..PANEL].chunks_exact_mut(8);
-                    for (cells, bound) in cells.zip([low, high]) {
+                    let cells = &mut costs[(row * stacks + stack) * PANEL..][..PANEL];
+                    for (cells, bound) in cells.as_chunks_mut::<8>().0.iter_mut().zip([low, high]) {
                         let (total, bound) = (f64x8::from_slice(simd, cells), bound * factor);
                         match (begins, is_maximum) {
                             (true, _) => bound,
