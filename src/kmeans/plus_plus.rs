@@ -2,8 +2,8 @@
 //!
 //! Each step draws a few trial rows, in proportion to their weighted squared distance from the
 //! centres so far, and keeps the one that lowers the sum of those most. The screen finds the rows
-//! that a trial might take over and brackets its gain, so that `f64` is needed only for the
-//! winner's rows, and for trials that come close. The picks are those of the plain algorithm.
+//! that a trial might take over and puts a ceiling on its gain, so that `f64` is needed only for
+//! the winner's rows, and for trials that come close. The picks are those of the plain algorithm.
 
 use std::ops::Range;
 
@@ -14,11 +14,16 @@ use super::codebook::GROW;
 use super::exact;
 use super::measure::Targets;
 use super::prepared::{Across, Prepared};
+use super::rows::Rows;
 use crate::Result;
 use crate::job::Job;
-use crate::memory::zeroed;
-use crate::search::screen::{Codes, PANEL, tile};
-use crate::simd::{dispatch, set_bits};
+use crate::matrix::blocks;
+use crate::memory::{self, zeroed};
+use crate::search::screen::{PANEL, lane_of, tile};
+use crate::simd::{dispatch, lesser, set_bits};
+
+/// A draw passes over rows this many at a time, before it goes through the last run one by one.
+const RUN: usize = 128;
 
 /// The trials in each step of greedy k-means++ for `k` centres: 2 + ⌊ln k⌋, as in scikit-learn.
 pub fn greedy_trials(k: usize) -> usize {
@@ -27,8 +32,15 @@ pub fn greedy_trials(k: usize) -> usize {
 
 /// What all the starts on one table share.
 pub(super) struct PlusPlus<'a> {
-    prepared: &'a Prepared<'a>,
-    /// The weights over the largest, padded like the radii. Empty if there are none.
+    rows: &'a Rows<'a>,
+    /// Without one, every trial is measured against every row.
+    screen: Option<&'a Across>,
+    /// Turns a zoomed distance into one between codes.
+    scale: f64,
+    /// How much further apart two codes can be than their rows.
+    rounding: f32,
+    largest_weight: f64,
+    /// The weights over the largest, padded to whole panels. Empty if there are none.
     shares: Vec<f32>,
 }
 
@@ -37,46 +49,55 @@ struct Part<'a> {
     rows: Range<usize>,
     /// Each row's zoomed, squared distance to its nearest centre.
     closest: &'a mut [f64],
-    /// The same in the quantiser's units.
-    screened: &'a mut [f32],
+    /// A trial whose code is further from the row's than this square cannot take the row over.
+    limits: &'a mut [f32],
     /// By trial, a bit for each row that it might take over.
     within_reach: &'a mut [u16],
     /// The weighted sum of `closest`.
     potential: f64,
 }
 
+/// What one trial would do to one part.
+struct Takeover {
+    /// The index of each row within its reach, and what would become of that row's `closest`.
+    rows: Vec<(usize, f64)>,
+    /// The fall in the potential.
+    gain: f64,
+}
+
 impl<'a> PlusPlus<'a> {
     pub fn new(prepared: &'a Prepared<'a>) -> Self {
-        let rows = &prepared.rows;
-        let mut shares = Vec::new();
+        let (rows, screen) = (&prepared.rows, prepared.across.as_ref());
+        let scale =
+            prepared.quantiser.as_ref().map_or(0.0, |quantiser| quantiser.scale() / rows.zoom);
+        let rounding = screen.map_or(0.0, |across| 2.0 * across.worst_rounding());
+        let (mut shares, mut largest_weight) = (Vec::new(), 1.0);
         if let Some(weights) = &rows.weights {
-            let largest = weights.iter().copied().fold(0.0, f64::max);
-            // A share too small for an `f32` becomes NaN, which keeps every trial in contention.
-            let share = |weight| Some((weight / largest) as f32).filter(|&share| share > 1e-25);
-            shares.extend(weights.iter().map(|weight| share(weight).unwrap_or(f32::NAN)));
+            largest_weight = weights.iter().copied().fold(0.0, f64::max);
+            // Rounding a tiny share up can only raise a ceiling.
+            shares.extend(weights.iter().map(|weight| (weight / largest_weight).max(1e-25) as f32));
             shares.resize(rows.len.next_multiple_of(PANEL), 0.0);
         }
-        Self { prepared, shares }
+        Self { rows, screen, scale, rounding, largest_weight, shares }
     }
 
     /// The rows picked, given one draw from [0, 1) for the first and `trials` for each later one.
     pub fn pick(&self, draws: &[f64], trials: usize, job: Job) -> Result<Vec<usize>> {
-        let rows = &self.prepared.rows;
+        let rows = self.rows;
         let (what, size) =
             ("the distances for k-means++", rows.block_len().min(rows.len.next_multiple_of(64)));
         let (blocks, sets) = (rows.blocks().len(), size / PANEL);
-        let (mut closest, mut screened) = (zeroed(what, rows.len, 1)?, zeroed(what, blocks, size)?);
+        let (mut closest, mut limits) = (zeroed(what, rows.len, 1)?, zeroed(what, blocks, size)?);
         let mut within_reach = zeroed(what, blocks * sets, trials)?;
-        let storage = closest.chunks_mut(size).zip(screened.chunks_mut(size));
+        let storage = closest.chunks_mut(size).zip(limits.chunks_mut(size));
         let storage = storage.zip(within_reach.chunks_mut(sets * trials));
         let mut parts =
             job.sized(rows.len).map(rows.blocks().zip(storage), |(rows, storage)| {
-                let ((closest, screened), within_reach) = storage;
+                let ((closest, limits), within_reach) = storage;
                 closest.fill(1.0);
                 within_reach.fill(u16::MAX);
-                let mut part = Part { rows, closest, screened, within_reach, potential: 0.0 };
-                dispatch!(job.level, |simd| self.add_up(simd, &mut part));
-                Ok(part)
+                let potential = self.potential(rows.start, closest, job);
+                Ok(Part { rows, closest, limits, within_reach, potential })
             })?;
         let job = job.sized(rows.work());
         let mut picks = Vec::new();
@@ -88,203 +109,197 @@ impl<'a> PlusPlus<'a> {
                 continue;
             }
             let tried: Vec<usize> =
-                draws.iter().map(|draw| self.row_at(&parts, draw * potential)).collect();
+                draws.iter().map(|draw| self.row_at(&parts, draw * potential, job)).collect();
             let points = rows.gather(&tried)?;
             let targets = rows.targets(&points);
-            let is_first = picks.is_empty();
-            let winner =
-                if is_first { 0 } else { self.best_trial(&mut parts, &tried, &targets, job)? };
-            job.for_each(&mut parts, |part| {
-                if is_first {
+            if picks.is_empty() {
+                job.for_each(&mut parts, |part| {
                     part.closest.fill(f64::INFINITY);
-                }
-                self.adopt(part, &targets, winner, job);
-                Ok(())
-            })?;
-            picks.push(tried[winner]);
+                    self.adopt(part, self.takeover(part, &targets, 0, job)?, job);
+                    Ok(())
+                })?;
+                picks.push(tried[0]);
+            } else {
+                let (winner, takeovers) = self.best_trial(&mut parts, &tried, &targets, job)?;
+                let tasks = parts.iter_mut().zip(takeovers);
+                job.for_each(tasks, |(part, takeover)| {
+                    self.adopt(part, takeover, job);
+                    Ok(())
+                })?;
+                picks.push(tried[winner]);
+            }
             job.advance(1)?;
         }
         Ok(picks)
     }
 
     /// The row at which the running potential passes `remaining`.
-    fn row_at(&self, parts: &[Part], mut remaining: f64) -> usize {
-        let mut chosen = &parts[0];
-        let mut passed = 0.0;
-        for part in parts.iter().filter(|part| part.potential > 0.0) {
-            (chosen, remaining, passed) = (part, remaining - passed, part.potential);
-            if remaining < part.potential {
-                break;
-            }
-        }
-        let mut last = chosen.rows.start;
-        for (row, &closest) in
-            chosen.rows.clone().zip(&*chosen.closest).filter(|(_, closest)| **closest > 0.0)
-        {
-            (last, remaining) = (row, remaining - self.prepared.rows.weight(row) * closest);
-            if remaining < 0.0 {
-                break;
-            }
-        }
-        last
+    fn row_at(&self, parts: &[Part], mut remaining: f64, job: Job) -> usize {
+        let part = &parts[passing(parts.iter().map(|part| part.potential), &mut remaining)];
+        let runs = part.rows.clone().step_by(RUN).zip(part.closest.chunks(RUN));
+        let potentials = runs.map(|(first, closest)| self.potential(first, closest, job));
+        let start = RUN * passing(potentials, &mut remaining);
+        let run = (part.rows.start + start..).zip(&part.closest[start..]).take(RUN);
+        let potentials = run.map(|(row, closest)| self.rows.weight(row) * closest);
+        part.rows.start + start + passing(potentials, &mut remaining)
     }
 
-    /// The trial that gains most; the first, if several do.
+    /// The trial that gains most, or the first if several do, and what it does to each part.
     fn best_trial(
         &self,
         parts: &mut [Part],
         tried: &[usize],
         targets: &Targets,
         job: Job,
-    ) -> Result<usize> {
-        let mut contenders: Vec<usize> = (0..tried.len()).collect();
-        if let (Some(quantiser), Some(across)) = (&self.prepared.quantiser, &self.prepared.across) {
-            let mut codes = Codes::zeroed(quantiser, tried.len())?;
-            dispatch!(job.level, |simd| for trial in 0..tried.len() {
-                codes.set(simd, quantiser, trial, targets.point(trial));
-            });
-            let brackets = job.map(&mut *parts, |part| {
-                let trials = tried.len();
-                Ok(dispatch!(job.level, |simd| match trials {
-                    5 | 6 => self.bracket::<_, 6>(simd, part, trials, &codes, across),
-                    _ => self.bracket::<_, 4>(simd, part, trials, &codes, across),
-                }))
-            })?;
-            let bracket = |trial: usize| {
-                let [gain, error] =
-                    [0, 1].map(|side| brackets.iter().map(|part| part[trial][side]).sum::<f64>());
-                let is_clipped = codes.above[trial] > codes.below[trial];
-                let error = if is_clipped { f64::INFINITY } else { 1.001 * error + 1e-3 * gain };
-                (gain - error, gain + error)
-            };
-            let assured = (0..tried.len()).map(|trial| bracket(trial).0).fold(0.0, f64::max);
-            contenders.retain(|&trial| bracket(trial).1 >= assured || bracket(trial).1.is_nan());
-        }
-        if let [only] = contenders[..] {
-            return Ok(only);
-        }
-        let rows = &self.prepared.rows;
-        let gains = job.map(&*parts, |part| {
-            let mut gains = vec![0.0; tried.len()];
-            for &trial in &contenders {
-                let squares = self.squares(part, targets, trial, job);
-                for (index, squared) in squares {
-                    let weight = rows.weight(part.rows.start + index);
-                    gains[trial] += weight * (part.closest[index] - squared).max(0.0);
-                }
+    ) -> Result<(usize, Vec<Takeover>)> {
+        let ceilings = self.ceilings(parts, tried, job)?;
+        let mut order: Vec<usize> = (0..tried.len()).collect();
+        order.sort_by(|&a, &b| ceilings[b].total_cmp(&ceilings[a]));
+        let (mut winner, mut most, mut best) = (0, 0.0, Vec::new());
+        for trial in order {
+            if ceilings[trial] < most / self.largest_weight * self.scale * self.scale {
+                break;
             }
-            Ok(gains)
-        })?;
-        let gain = |trial: usize| gains.iter().map(|part| part[trial]).sum::<f64>();
-        Ok(contenders.into_iter().rev().max_by(|&a, &b| gain(a).total_cmp(&gain(b))).unwrap_or(0))
+            let takeovers = job.map(&*parts, |part| self.takeover(part, targets, trial, job))?;
+            let gain: f64 = takeovers.iter().map(|takeover| takeover.gain).sum();
+            if best.is_empty() || gain > most || (gain == most && trial < winner) {
+                (winner, most, best) = (trial, gain, takeovers);
+            }
+        }
+        Ok((winner, best))
     }
 
-    /// Marks the rows within each trial's reach, and returns its gain on them with an error bound.
+    /// Marks the rows within each trial's reach, and bounds its gain in terms of codes and shares.
+    fn ceilings(&self, parts: &mut [Part], tried: &[usize], job: Job) -> Result<Vec<f64>> {
+        let trials = tried.len();
+        let Some(across) = self.screen else { return Ok(vec![f64::INFINITY; trials]) };
+        let code = |row: &usize| lane_of(across.panel(row / PANEL).0, row % PANEL);
+        let codes: Vec<Vec<i32>> = tried.iter().map(code).collect();
+        let by_part = job.map(parts, |part| {
+            let mut ceilings = vec![0.0; trials];
+            dispatch!(job.level, |simd| match trials {
+                5 | 9 | 10 => self.mark::<_, 5>(simd, part, &codes, across, &mut ceilings),
+                6 => self.mark::<_, 6>(simd, part, &codes, across, &mut ceilings),
+                _ => self.mark::<_, 4>(simd, part, &codes, across, &mut ceilings),
+            });
+            Ok(ceilings)
+        })?;
+        // The factor covers the rounding of a part's sum in `f32`.
+        let ceiling =
+            |trial| 1.001 * by_part.iter().map(|part| f64::from(part[trial])).sum::<f64>();
+        Ok((0..trials).map(ceiling).collect())
+    }
+
+    /// With `ρ` for the rounding, a row's limit is `(√closest + ρ)²`, and its distance to a trial is
+    /// at least `√square - ρ`. So it gains at most `limit - square`.
     #[inline(always)]
-    fn bracket<S: Simd, const QUERIES: usize>(
+    fn mark<S: Simd, const QUERIES: usize>(
         &self,
         simd: S,
         part: &mut Part,
-        trials: usize,
-        codes: &Codes,
+        codes: &[Vec<i32>],
         across: &Across,
-    ) -> Vec<[f64; 2]> {
-        let zero = f32x16::splat(simd, 0.0);
-        let mut totals = vec![[zero; 2]; trials];
-        let trial_radius = codes.below.iter().copied().fold(0.0, f32::max);
-        let batch =
-            |first: usize| std::array::from_fn(|at| codes.code((first + at).min(trials - 1)));
-        let batches: Vec<[&[i32]; QUERIES]> = (0..trials).step_by(QUERIES).map(batch).collect();
-        let sets = part.screened.len() / PANEL;
-        for (set, first_row) in part.rows.clone().step_by(PANEL).enumerate() {
-            let lanes = first_row..first_row + PANEL;
-            let closest = f32x16::from_slice(simd, &part.screened[set * PANEL..][..PANEL]);
-            let (panel, [below, above]) = across.panel(first_row / PANEL);
-            let below = f32x16::load_array_ref(simd, below) + trial_radius;
-            let above = f32x16::load_array_ref(simd, above) + trial_radius;
-            let share = self
-                .shares
-                .get(lanes)
-                .map_or(zero + 1.0, |shares| f32x16::from_slice(simd, shares));
-            let reach = (closest.sqrt() + below) * GROW;
-            let error = (above * (reach + reach + above) + closest * 1e-6) * share;
-            let limit = reach * reach;
-            for (index, &queries) in batches.iter().enumerate() {
+        ceilings: &mut [f32],
+    ) {
+        let (zero, sets) = (f32x16::splat(simd, 0.0), part.limits.len() / PANEL);
+        let shares = self.shares.get(part.rows.start..).unwrap_or_default().as_chunks().0;
+        let limits = &part.limits.as_chunks().0[..part.rows.len().div_ceil(PANEL)];
+        for batch in blocks(ceilings.len(), QUERIES) {
+            // Spare queries repeat the last, and so do no harm.
+            let trials: [usize; QUERIES] =
+                std::array::from_fn(|query| (batch.start + query).min(batch.end - 1));
+            let (queries, mut totals) = (trials.map(|trial| &codes[trial][..]), [zero; QUERIES]);
+            let panels = across.panels_from(part.rows.start / PANEL);
+            for (set, (limit, panel)) in limits.iter().zip(panels).enumerate() {
                 let squares = tile(simd, queries, panel);
+                let limit = f32x16::load_array_ref(simd, limit);
+                let share = f32x16::load_array_ref(simd, shares.get(set).unwrap_or(&[1.0; PANEL]));
                 for query in 0..QUERIES {
-                    let trial = index * QUERIES + query;
-                    let Some([gains, errors]) = totals.get_mut(trial) else { break };
-                    let squares: f32x16<S> = squares[query].to_float();
-                    let is_reached = squares.simd_le(limit);
-                    part.within_reach[trial * sets + set] = bits(is_reached);
-                    *gains = (closest - squares).max(zero).mul_add(share, *gains);
-                    *errors += is_reached.select(error, zero);
+                    let square: f32x16<S> = squares[query].to_float();
+                    part.within_reach[trials[query] * sets + set] = bits(square.simd_le(limit));
+                    totals[query] = (limit - square).max(zero).mul_add(share, totals[query]);
                 }
             }
-        }
-        totals
-            .iter()
-            .map(|total| total.map(|lanes| lanes.iter().map(|&lane| f64::from(lane)).sum()))
-            .collect()
-    }
-
-    /// Makes a centre of the winning trial.
-    fn adopt(&self, part: &mut Part, targets: &Targets, winner: usize, job: Job) {
-        let rows = &self.prepared.rows;
-        let scale =
-            self.prepared.quantiser.as_ref().map_or(0.0, |quantiser| quantiser.scale() / rows.zoom);
-        let squares = self.squares(part, targets, winner, job);
-        for &(index, squared) in &squares {
-            let closest = if squared < part.closest[index] { squared } else { part.closest[index] };
-            (part.closest[index], part.screened[index]) =
-                (closest, (closest * scale * scale) as f32);
-        }
-        if !squares.is_empty() {
-            dispatch!(job.level, |simd| self.add_up(simd, part));
+            for query in 0..QUERIES {
+                ceilings[trials[query]] = totals[query].reduce_sum();
+            }
         }
     }
 
-    #[inline(always)]
-    fn add_up<S: Simd>(&self, simd: S, part: &mut Part) {
-        let rows = &self.prepared.rows;
-        let (vectors, rest) = part.closest.as_chunks();
-        let mut sums = f64x8::splat(simd, 0.0);
-        for (first, closest) in part.rows.clone().step_by(8).zip(vectors) {
-            let closest = f64x8::load_array_ref(simd, closest);
-            sums += match &rows.weights {
-                Some(weights) => closest * f64x8::from_slice(simd, &weights[first..first + 8]),
-                None => closest,
-            };
-        }
-        let rest = rest.iter().zip(part.rows.end - rest.len()..);
-        part.potential = rest
-            .fold(exact::add_lanes(sums), |sum, (closest, row)| sum + closest * rows.weight(row));
-    }
-
-    /// The index of each of a part's rows within a trial's reach, with its squared distance.
-    fn squares(&self, part: &Part, targets: &Targets, trial: usize, job: Job) -> Vec<(usize, f64)> {
-        let (rows, first_row, sets) =
-            (&self.prepared.rows, part.rows.start, part.screened.len() / PANEL);
+    /// Measures the rows of a part that are within a trial's reach.
+    fn takeover(&self, part: &Part, targets: &Targets, trial: usize, job: Job) -> Result<Takeover> {
+        let (rows, first_row, sets) = (self.rows, part.rows.start, part.limits.len() / PANEL);
         dispatch!(job.level, |simd| {
             let words = part.within_reach[trial * sets..][..sets].as_chunks::<4>().0;
             let count: u32 = words.iter().map(|sets| word(sets).count_ones()).sum();
-            let mut squares = Vec::with_capacity(count as usize);
+            let (mut reached, mut gain) = (memory::with_capacity(count as usize)?, 0.0);
             for (at, sets) in words.iter().enumerate() {
-                set_bits(word(sets)).for_each(|bit| squares.push((64 * at + bit, 0.0)));
+                for index in set_bits(word(sets)).map(|bit| 64 * at + bit) {
+                    let Some(&closest) = part.closest.get(index) else { break };
+                    reached.push((index, closest));
+                }
             }
-            squares.truncate(squares.partition_point(|pair| pair.0 < part.rows.len()));
             // Short rows are quick enough for the processor to look ahead by itself.
             let batch = if rows.columns < 8 { usize::MAX } else { rows.prefetch_distance() };
-            let mut rest = &mut squares[..];
+            let mut rest = &mut reached[..];
             while !rest.is_empty() {
                 let (now, later) = rest.split_at_mut(batch.min(rest.len()));
                 later.iter().take(batch).for_each(|pair| rows.prefetch(first_row + pair.0));
-                let pairs =
-                    now.iter_mut().map(|(index, square)| (square, first_row + *index, trial));
-                rows.for_each_squared(simd, pairs, targets, |square, found| *square = found);
+                let pairs = now.iter_mut().map(|(index, closest)| {
+                    let row = first_row + *index;
+                    ((row, closest), row, trial)
+                });
+                rows.for_each_squared(simd, pairs, targets, |(row, closest), squared| {
+                    let after = lesser(squared, *closest);
+                    gain += rows.weight(row) * (*closest - after);
+                    *closest = after;
+                });
                 rest = later;
             }
-            squares
+            Ok(Takeover { rows: reached, gain })
         })
     }
+
+    /// Makes a centre of the winning trial.
+    fn adopt(&self, part: &mut Part, takeover: Takeover, job: Job) {
+        let Self { scale, rounding, .. } = *self;
+        for &(index, closest) in &takeover.rows {
+            let reach = (((closest * scale * scale) as f32).sqrt() + rounding) * GROW;
+            (part.closest[index], part.limits[index]) = (closest, reach * reach);
+        }
+        if !takeover.rows.is_empty() {
+            part.potential = self.potential(part.rows.start, part.closest, job);
+        }
+    }
+
+    /// The weighted sum of `closest`, which begins at row `first`.
+    fn potential(&self, first: usize, closest: &[f64], job: Job) -> f64 {
+        let (vectors, rest) = closest.as_chunks();
+        let sum = dispatch!(job.level, |simd| {
+            let mut sums = f64x8::splat(simd, 0.0);
+            for (first, closest) in (first..).step_by(8).zip(vectors) {
+                let closest = f64x8::load_array_ref(simd, closest);
+                sums += match &self.rows.weights {
+                    Some(weights) => closest * f64x8::from_slice(simd, &weights[first..first + 8]),
+                    None => closest,
+                };
+            }
+            exact::add_lanes(sums)
+        });
+        let rest = rest.iter().zip(first + 8 * vectors.len()..);
+        rest.fold(sum, |sum, (closest, row)| sum + closest * self.rows.weight(row))
+    }
+}
+
+/// Where the running sum of `amounts` passes `remaining`, or else the last that is positive.
+/// `remaining` is left with what falls into that one.
+fn passing(amounts: impl Iterator<Item = f64>, remaining: &mut f64) -> usize {
+    let (mut chosen, mut passed) = (0, 0.0);
+    for (index, amount) in amounts.enumerate().filter(|&(_, amount)| amount > 0.0) {
+        (chosen, *remaining, passed) = (index, *remaining - passed, amount);
+        if *remaining < amount {
+            break;
+        }
+    }
+    chosen
 }

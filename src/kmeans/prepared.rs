@@ -138,6 +138,18 @@ impl Across {
         (self.panels.panel(index), &self.radii[index])
     }
 
+    #[inline(always)]
+    pub fn panels_from(&self, index: usize) -> impl Iterator<Item = &Panel> {
+        self.panels.starting_at(index)
+    }
+
+    /// The largest radius below.
+    pub fn worst_rounding(&self) -> f32 {
+        // Radii are not negative, so their bits rank as they do.
+        let bits = self.radii.iter().flat_map(|[below, _]| below).map(|radius| radius.to_bits());
+        f32::from_bits(bits.fold(0, u32::max))
+    }
+
     fn is_finite(&self) -> bool {
         self.radii.iter().all(|[_, above]| all_finite(above))
     }

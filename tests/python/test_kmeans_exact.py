@@ -151,7 +151,9 @@ def plain_plus_plus(table, weights, draws, trials):
 
 
 @pytest.mark.parametrize("kind", ["noise", "mixture", "heavy tails", "far apart", "sparse"])
-@pytest.mark.parametrize(("n", "d", "trials"), [(300, 5, 1), (1001, 33, 4), (20_000, 4, 6)])
+@pytest.mark.parametrize(
+    ("n", "d", "trials"), [(300, 5, 1), (1001, 33, 4), (700, 2, 5), (20_000, 4, 6), (2100, 130, 7)]
+)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_pruned_seeding_picks_what_the_plain_one_does(kind, n, d, trials, weighted, simd_level):
     rng = np.random.default_rng(n)
@@ -163,6 +165,18 @@ def test_pruned_seeding_picks_what_the_plain_one_does(kind, n, d, trials, weight
     rows = Rows.of_csr(sparse.csr_array(table), weights) if kind == "sparse" else None
     picks = engine.Block(rows or Rows(table, weights)).plus_plus(draws, trials)
     assert picks == plain_plus_plus(table, weights, draws, trials)
+
+
+@pytest.mark.parametrize("gap", [1e3, 1e4, 1e40])
+@pytest.mark.parametrize("d", [1, 3, 20])
+def test_seeding_is_plain_where_codes_are_too_coarse_for_the_groups(gap, d, simd_level):
+    rng = np.random.default_rng(d)
+    table, draws = rng.normal(size=(1500, d)), rng.random(1 + 60 * 9)
+    table[:: 2 if gap < 1e40 else len(table), 0] += gap
+    weights = 1e20 * rng.exponential(size=len(table))
+    weights[1::5] *= 1e-40
+    picks = engine.Block(Rows(table, weights)).plus_plus(draws, 9)
+    assert picks == plain_plus_plus(table, weights, draws, 9)
 
 
 @pytest.mark.parametrize("kind", KINDS)

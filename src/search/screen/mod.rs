@@ -19,7 +19,7 @@ mod panels;
 
 use fearless_simd::{f32x16, f64x8, i32x16, prelude::*};
 
-pub(crate) use self::panels::{Codes, Encodable, Panel, Panels, set_lane, tile};
+pub(crate) use self::panels::{Codes, Encodable, Panel, Panels, lane_of, set_lane, tile};
 use super::Norm;
 use crate::simd::{greater, lesser, sum_of};
 

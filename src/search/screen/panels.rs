@@ -156,6 +156,11 @@ impl Panels {
         &self.words.as_chunks().0[index * self.code_len..][..self.code_len]
     }
 
+    #[inline(always)]
+    pub fn starting_at(&self, index: usize) -> std::slice::ChunksExact<'_, [i32; PANEL]> {
+        self.words.as_chunks().0[index * self.code_len..].chunks_exact(self.code_len)
+    }
+
     /// Slots that must all be filled before use, which saves a pass over them.
     pub fn unfilled(quantiser: &Quantiser, slots: usize) -> Result<Self> {
         let (slots, code_len) = (slots.next_multiple_of(PANEL), quantiser.code_len());
@@ -193,6 +198,15 @@ pub(crate) fn set_lane(panel: &mut Panel, lane: usize, code: &[i32]) {
         let [first, second]: [i16; 2] = bytemuck::cast(pair);
         word[lane] = bytemuck::cast([-2 * first, -2 * second]);
     }
+}
+
+/// The code in one slot of a panel.
+pub(crate) fn lane_of(panel: &Panel, lane: usize) -> Vec<i32> {
+    let pairs = panel[1..].iter().map(|word| {
+        let [first, second]: [i16; 2] = bytemuck::cast(word[lane]);
+        bytemuck::cast([first / -2, second / -2])
+    });
+    std::iter::once(panel[0][lane]).chain(pairs).collect()
 }
 
 /// The squared distances from each of a few codes to every slot of a panel, left in registers.
