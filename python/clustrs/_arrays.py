@@ -13,19 +13,22 @@ type Floats = NDArray[np.float64] | NDArray[np.float32]
 _WORTH_TRANSPOSING = 10_000
 
 
-def as_floats(data: ArrayLike, name: str) -> Floats:
+def as_floats(data: ArrayLike, name: str, keep_layout: bool = False) -> Floats:
     """Return native, aligned, C-ordered floats, copying only if need be.
 
     float32 stays float32 and all else becomes float64. Masked cells and pandas' NA become NaN.
+    With `keep_layout`, a table in Fortran order stays so, for a caller that wants its transpose.
     """
     if type(data) is not np.ndarray:
         data = _as_plain_array(data, name)
     dtype = data.dtype
     if dtype.kind in "cmMV":
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
-    is_large = data.size > _WORTH_TRANSPOSING and data.ndim == 2 and len(data) >= 8
-    if is_large and data.flags.fnc and dtype.char in "fd":
-        return transposed(as_floats(data.T, name))
+    if (keep_layout or data.size > _WORTH_TRANSPOSING) and data.ndim == 2 and data.flags.fnc:
+        if keep_layout:
+            return as_floats(data.T, name).T
+        if dtype.char in "fd":
+            return transposed(as_floats(data.T, name))
     try:
         floats: Any = np.asarray(data, np.float32 if dtype.char == "f" else np.float64, "C")
     except (TypeError, ValueError, OverflowError) as error:

@@ -37,10 +37,12 @@ def whiten(obs: ArrayLike, check_finite: bool | None = None) -> Floats:
     >>> whiten([[1, 10], [3, 30]]).tolist()
     [[1.0, 1.0], [3.0, 3.0]]
     """
-    table = as_floats(obs, "obs")
+    table = as_floats(obs, "obs", keep_layout=True)
     if table.size == 0:
         return table.copy()
-    whitened, deviations = _distance.whiten(table.reshape(*table.shape[:1] or [1], -1))
+    by_columns = table.flags.fnc
+    cells = table.T if by_columns else table.reshape(*table.shape[:1] or [1], -1)
+    whitened, deviations = _distance.whiten(cells, by_columns)
     if (check_finite is None or check_finite) and not deviations.min() > 0:
         if np.isnan(deviations).any():
             cell = np.argwhere(~np.isfinite(table))[0].tolist()

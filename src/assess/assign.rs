@@ -110,7 +110,7 @@ fn place(
         return Search { groups: &one_each, members: &means, rule, job }
             .run(&new, &undefined, None);
     }
-    let members = groups.sorted(&members, job)?;
+    let members = members.select(&groups.narrow_order(), job)?;
     let from_new = |new: usize, place: usize, value| {
         undefined([table.rows() + new, groups.order[place]], value)
     };

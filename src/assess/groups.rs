@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use crate::distance::points::Points;
-use crate::job::Job;
 use crate::{Error, Result, memory};
 
 /// The rows of a table, sorted by label. Labels that no row has are skipped.
@@ -45,9 +43,9 @@ impl Groups {
         Ok(())
     }
 
-    /// The points in the sorted order.
-    pub fn sorted(&self, points: &Points, job: Job) -> Result<Points> {
-        points.select(&self.order.iter().map(|&row| row as u32).collect::<Vec<_>>(), job)
+    /// [`order`](Self::order), as `Points` takes it.
+    pub fn narrow_order(&self) -> Vec<u32> {
+        self.order.iter().map(|&row| row as u32).collect()
     }
 
     /// Each group that meets `places`, a range of `order`, with the places that they share.

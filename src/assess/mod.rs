@@ -5,7 +5,6 @@
 mod anova;
 mod assign;
 mod bootstrap;
-mod gram;
 mod groups;
 mod hclust;
 mod multiscale;

@@ -6,13 +6,13 @@
 
 use std::ops::Range;
 
-use super::gram;
 use super::groups::Groups;
 use crate::distance::condensed::pair_count;
 use crate::distance::missing::{self, explain};
 use crate::distance::pairwise::walk_tiles;
+use crate::distance::points::Points;
 use crate::distance::tile::{Pairs, TILE_COLUMNS, TILE_ROWS, Tile};
-use crate::distance::{Condensed, Metric};
+use crate::distance::{Condensed, Metric, gram};
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::simd::{dispatch, first_undefined, sum_of};
@@ -20,6 +20,8 @@ use crate::{Control, Error, Matrix, Result};
 
 /// The distances among so few rows are quicker stored than taken block by block.
 const MOST_ROWS_STORED: usize = 256;
+/// The same for a wide table, which the blocks would need several copies of.
+const MOST_WIDE_ROWS_STORED: usize = 768;
 
 /// How well each observation fits its group.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,15 +63,16 @@ pub fn silhouette(
 ) -> Result<Silhouette> {
     let (groups, job) = (Groups::new(labels, table.rows())?, Job::new(control));
     groups.ensure_several()?;
-    if table.rows() <= MOST_ROWS_STORED {
+    if table.rows() <= table.columns().clamp(MOST_ROWS_STORED, MOST_WIDE_ROWS_STORED) {
         let distances = missing::defined_distances(table, metric, job)?;
         return silhouette_condensed(Condensed::new(&distances)?, labels, control);
     }
-    let points = groups.sorted(&missing::prepare([table], metric, job)?[0], job)?;
+    let order = groups.narrow_order();
+    let points = missing::prepare([table], metric, job)?[0].select(&order, job)?;
     let undefined =
         |pair: [usize; 2], value| explain(metric, pair.map(|row| (row, table.row(row))), value);
-    let quick =
-        gram::points(table, metric, job)?.map(|quick| groups.sorted(&quick, job)).transpose()?;
+    let quick = gram::kernel(table, metric, job)?;
+    let quick = quick.map(|kernel| Points::prepare_rows(table, &order, kernel, job)).transpose()?;
     let source: &Source = &|rows, columns, [scratch, spare], visit| {
         // A block that meets itself has zeros, for which the quick form never vouches.
         let quick = quick.as_ref().filter(|_| rows != columns);

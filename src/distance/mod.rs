@@ -7,9 +7,12 @@
 //! *tiles* of distances. Jobs of very few pairs, the searches of linkage, and k-means have sums
 //! of their own; all else consumes tiles.
 
+#[cfg(feature = "python")]
+pub(crate) mod by_rows;
 pub(crate) mod condensed;
 pub(crate) mod defined;
 mod direct;
+pub(crate) mod gram;
 pub(crate) mod kernels;
 mod metric;
 pub(crate) mod missing;
@@ -22,11 +25,12 @@ pub(crate) mod spread;
 pub(crate) mod square;
 pub(crate) mod standardize;
 pub(crate) mod tile;
+pub(crate) mod whiten;
 
 pub use condensed::Condensed;
 pub use metric::Metric;
 pub use missing::pairwise_complete;
 pub use pairwise::{cdist, cdist_into, pdist, pdist_into};
-pub use spread::{Whitened, whiten};
 pub use square::{Cell, Symmetry, to_condensed, to_square};
 pub use standardize::{Scale, Scaling, Standardization};
+pub use whiten::{Whitened, whiten};

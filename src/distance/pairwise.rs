@@ -58,9 +58,7 @@ pub fn cdist<T: Real>(
     metric: &Metric,
     control: Option<&Control>,
 ) -> Result<Vec<T>> {
-    let room = memory::reserved(DISTANCE_MATRIX, first.rows(), second.rows())
-        .map_err(|error| error.advising(|_| "work in blocks of rows, or store float32".into()))?;
-    let job = Job::new(control);
+    let (room, job) = (reserve_rectangle(first.rows(), second.rows())?, Job::new(control));
     // SAFETY: `store_tables` fills every place.
     unsafe {
         filled(room, Pairs::All, (first.rows(), second.rows()), |places| {
@@ -113,6 +111,11 @@ pub(crate) fn allocate_condensed<T: Real>(rows: usize) -> Result<Vec<T>> {
     memory::zeroed(DISTANCE_MATRIX, pair_count(rows), 1).map_err(advise_on_condensed::<T>)
 }
 
+fn reserve_rectangle<T>(rows: usize, columns: usize) -> Result<Vec<T>> {
+    memory::reserved(DISTANCE_MATRIX, rows, columns)
+        .map_err(|error| error.advising(|_| "work in blocks of rows, or store float32".into()))
+}
+
 fn reserve_condensed<T>(rows: usize) -> Result<Vec<T>> {
     memory::reserved(DISTANCE_MATRIX, pair_count(rows), 1).map_err(advise_on_condensed::<T>)
 }
@@ -135,6 +138,17 @@ pub(crate) fn condensed(points: &Points, job: Job) -> Result<Vec<f64>> {
     unsafe {
         filled(reserve_condensed(rows)?, Pairs::Upper, (rows, rows), |places| {
             store(points, points, places, job)
+        })
+    }
+}
+
+/// The distance from each of `first` to each of `second`, row by row.
+pub(crate) fn rectangle(first: &Points, second: &Points, job: Job) -> Result<Vec<f64>> {
+    let (rows, columns) = (first.len(), second.len());
+    // SAFETY: `store` fills every place.
+    unsafe {
+        filled(reserve_rectangle(rows, columns)?, Pairs::All, (rows, columns), |places| {
+            store(first, second, places, job)
         })
     }
 }
@@ -249,11 +263,13 @@ fn for_each_part(
     .map(drop)
 }
 
-/// The height and width of a tile. Smaller ones keep a very costly metric interruptible.
+/// The height and width of a tile. Smaller ones keep a very costly metric interruptible, but one
+/// below what the kernel computes at once would take no less time.
 fn tile_shape(points: &Points) -> (usize, usize) {
-    let affordable = 50_000_000 / (points.kernel.cost() + 1);
-    let width = (affordable / TILE_ROWS).clamp(1, TILE_COLUMNS).next_power_of_two();
-    ((affordable / width).clamp(1, TILE_ROWS).next_power_of_two(), width)
+    let affordable = 100_000_000 / (points.kernel.cost() + 1);
+    let width = (affordable / TILE_ROWS).max(affordable.isqrt());
+    let width = width.clamp(PANEL, TILE_COLUMNS).next_power_of_two();
+    ((affordable / width).clamp(points.kernel.rows_at_once(), TILE_ROWS).next_power_of_two(), width)
 }
 
 /// The rows and columns of the tiles that cover the `pairs` of two ranges, row by row.

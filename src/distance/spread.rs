@@ -4,11 +4,10 @@
 use fearless_simd::{f64x8, prelude::*};
 
 use super::kernels::unit_scale;
-use super::places::filled_in_parts;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::simd::dispatch;
-use crate::{Control, Matrix, Real, Result, memory};
+use crate::{Matrix, Real, Result, memory};
 
 const LANES: usize = 8;
 /// The most vectors of columns that are summed side by side.
@@ -69,6 +68,7 @@ fn measure<S: Simd, T>(
     job: Job,
 ) -> Result<()> {
     let (rows, zero) = (count_rows(tables) as f64, f64x8::splat(simd, 0.0));
+    let total = |lanes: f64x8<S>| lanes.to_array().iter().sum::<f64>();
     let states = &mut [[zero + f64::INFINITY, zero - f64::INFINITY, zero, zero]; BAND];
     let states = &mut states[..kept.len().div_ceil(LANES)];
     fold(
@@ -82,6 +82,7 @@ fn measure<S: Simd, T>(
             (*low, *high) = (cells.min(*low), cells.max(*high));
             *sum += cells;
         },
+        |[low, high, sum, _]| [low.reduce_min(), high.reduce_max(), total(sum), 0.0],
     )?;
     let mut overflowed = false;
     for [low, high, sum, scale] in &mut *states {
@@ -100,6 +101,7 @@ fn measure<S: Simd, T>(
             job,
             #[inline(always)]
             |[_, _, sum, scale], cells| *sum += cells * *scale,
+            |[low, high, sum, scale]| [low[0], high[0], total(sum), scale[0]],
         )?;
     }
     for state in &mut *states {
@@ -119,6 +121,7 @@ fn measure<S: Simd, T>(
             let deviations = cells * *scale - *mean;
             (*squares, *drift) = (*squares + deviations * deviations, *drift + deviations);
         },
+        |[squares, drift, mean, scale]| [total(squares), total(drift), mean[0], scale[0]],
     )?;
     for (&[mut squares, drift, mut mean, scale], kept) in states.iter().zip(kept.chunks_mut(LANES))
     {
@@ -144,6 +147,8 @@ fn measure<S: Simd, T>(
 
 /// Visits the cells of the columns from `left` on, from top to bottom, a vector and a state for
 /// every eight. Lanes beyond the last column hold other cells.
+///
+/// A lone column is dealt among the lanes instead, and `gather` makes one state of theirs.
 #[inline(always)]
 fn fold<S: Simd>(
     simd: S,
@@ -152,7 +157,28 @@ fn fold<S: Simd>(
     states: &mut [[f64x8<S>; 4]],
     job: Job,
     visit: impl Fn(&mut [f64x8<S>; 4], f64x8<S>),
+    gather: impl Fn([f64x8<S>; 4]) -> [f64; 4],
 ) -> Result<()> {
+    if tables[0].columns() == 1 {
+        let mut state = states[0];
+        for table in tables {
+            with_slice!(table.values(), |cells| for octets in
+                cells.as_chunks::<LANES>().0.chunks(1 << 16)
+            {
+                job.check()?;
+                for cells in octets {
+                    visit(&mut state, f64x8::from_fn(simd, |lane| widen(cells[lane])));
+                }
+            });
+        }
+        states[0] = gather(state).map(|value| f64x8::splat(simd, value));
+        for table in tables {
+            for row in table.rows() / LANES * LANES..table.rows() {
+                visit(&mut states[0], f64x8::splat(simd, table.get(row, 0)));
+            }
+        }
+        return Ok(());
+    }
     for table in tables {
         // Few enough rows at a time that a wide band is still read as so many streams.
         for rows in blocks(table.rows(), (256 / states.len()).max(8)) {
@@ -181,50 +207,4 @@ fn fold<S: Simd>(
 #[inline(never)]
 fn padded<T: Real>(cells: &[T]) -> [T; LANES] {
     std::array::from_fn(|lane| cells[lane.min(cells.len() - 1)])
-}
-
-/// The result of [`whiten`].
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Whitened<T> {
-    /// Row by row.
-    pub cells: Vec<T>,
-    /// Each column's standard deviation, with `n` as the divisor. NaN unless its cells are finite.
-    pub deviations: Vec<f64>,
-}
-
-/// Divides each column by its standard deviation, as SciPy's `whiten` does, in linear time.
-///
-/// A constant column is left alone, and one with a cell that is not finite becomes NaN.
-///
-/// ```
-/// let table = clustrs::Matrix::new(&[1.0, 7.0, 5.0, 7.0], 2, 2)?;
-/// let whitened = clustrs::distance::whiten::<f64>(table, None)?;
-/// assert_eq!((whitened.cells, whitened.deviations), (vec![0.5, 7.0, 2.5, 7.0], vec![2.0, 0.0]));
-/// # Ok::<(), clustrs::Error>(())
-/// ```
-///
-/// # Errors
-/// If the table is empty, memory is short, or the job is cancelled.
-pub fn whiten<T: Real>(table: Matrix, control: Option<&Control>) -> Result<Whitened<T>> {
-    table.ensure_not_empty()?;
-    let (job, rows, columns) = (Job::new(control), table.rows(), table.columns());
-    let deviation = move |spread: Spread| (spread.squares / rows as f64).sqrt() / spread.scale;
-    let deviations = Spread::of_columns(&[table], job, deviation)?;
-    // Repeated for several rows, so that even a narrow table fills the vectors.
-    let repeated = deviations.iter().cycle().take(columns * 64_usize.div_ceil(columns));
-    let mut divisors = memory::with_capacity(columns + 64)?;
-    divisors.extend(repeated.map(|&deviation| if deviation == 0.0 { 1.0 } else { deviation }));
-    let (step, job) =
-        ((1_usize << 15).next_multiple_of(divisors.len()), job.sized(2 * rows * columns));
-    let cells = filled_in_parts("the whitened table", rows * columns, step, job, |span, out| {
-        with_slice!(table.values().slice(span), |given| dispatch!(job.level, |_| {
-            for (out, given) in out.chunks_mut(divisors.len()).zip(given.chunks(divisors.len())) {
-                for ((out, &cell), divisor) in out.iter_mut().zip(given).zip(&divisors) {
-                    *out = T::from_f64(widen(cell) / divisor);
-                }
-            }
-        }));
-    })?;
-    Ok(Whitened { cells, deviations })
 }

@@ -73,7 +73,7 @@ pub fn to_square<T: Cell>(condensed: &[T], control: Option<&Control>) -> Result<
 }
 
 /// Copies into the first `count` columns of `rows`, which are `width` wide, what `column` gives.
-pub(crate) fn set_columns<'a, T: Copy + 'a>(
+fn set_columns<'a, T: Copy + 'a>(
     rows: &mut [T],
     width: usize,
     count: usize,

@@ -8,6 +8,7 @@ use fearless_simd::{Level, prelude::*};
 
 use super::places::Places;
 use super::points::{PANEL, Points};
+use crate::matrix::blocks;
 use crate::simd::dispatch;
 
 /// The most rows and columns in one tile. Its sums then stay in the second-level cache.
@@ -16,7 +17,7 @@ pub(crate) const TILE_COLUMNS: usize = 256;
 /// Features summed in one go: so many of one panel fit the first-level cache.
 const DEPTH: usize = 256;
 /// Rows that share each load of the columns' features.
-const QUAD: usize = 4;
+pub(super) const QUAD: usize = 4;
 /// The most columns that are summed at once.
 pub(super) const STRIP: usize = 32;
 
@@ -212,6 +213,21 @@ impl<'a> Tile<'a> {
         if columns % 2 == 1 {
             self.finish(|[even, odd], _, _| even + odd);
             self.accumulate(term, 2 * half..columns, 1);
+        }
+    }
+
+    /// Sums `term` over `span` columns at a time, and has `fold` add each such sum to the total.
+    pub fn sum_in_spans(
+        &mut self,
+        term: impl Term<1, 1>,
+        (columns, span): (usize, usize),
+        fold: impl Fn(f64, f64) -> f64 + Copy,
+    ) {
+        self.reserve(2);
+        for span in blocks(columns, span) {
+            let is_first = span.start == 0;
+            self.accumulate(term, span, 1);
+            self.finish(move |[total, sum], _, _| fold(if is_first { 0.0 } else { total }, sum));
         }
     }
 

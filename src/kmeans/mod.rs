@@ -45,6 +45,7 @@ pub use starts::default_restarts;
 pub(crate) use {means::Means, race::Race, rows::adopt};
 
 use crate::job::Job;
+use crate::search::screen::PANEL;
 use crate::{Control, Error, Matrix, Result, memory};
 use lloyd::Run;
 use prepared::{Layout, Prepared};
@@ -221,7 +222,8 @@ fn fit(
         prepared.for_one_pass(k, job)?;
         prepared.rows.inspect(job)?;
     }
-    if matches!(options.init, Init::PlusPlus | Init::PlusPlusWith(_)) {
+    // Codes come in whole panels, so for fewer rows they would cost more than they save.
+    if matches!(options.init, Init::PlusPlus | Init::PlusPlusWith(_)) && prepared.rows.len > PANEL {
         prepared.encode(Layout::Across, job)?;
     }
     let rows = &prepared.rows;

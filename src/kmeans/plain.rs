@@ -12,7 +12,7 @@ use super::{exact, sparse};
 use crate::distance::tile::Lanes;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
-use crate::simd::{Abreast, dispatch, set_bits};
+use crate::simd::{Abreast, dispatch, lanes_at, set_bits};
 use crate::{Real, Result};
 
 /// The vectors of rows, and the centres, whose sums stay in registers together.
@@ -24,10 +24,11 @@ const DEPTH: usize = 128;
 const FEWEST_ROWS: usize = 4;
 
 /// Whether measuring each row against `centres` in all is quicker this way than making codes.
-pub(super) fn pays(rows: &Rows, centres: usize) -> bool {
+pub(super) fn pays(rows: &Rows, centres: usize, job: Job) -> bool {
     // In distances: fitting the codes, and encoding the rows and the centres.
     let encoding = 30 * rows.len.min(400) + 8 * rows.len + centres.saturating_mul(80) + 400;
-    rows.len.saturating_mul(centres) <= encoding
+    // Encoding gains little from the widest vectors, which halve the time of a distance.
+    rows.len.saturating_mul(centres) <= encoding * lanes_at(job.level).max(5) / 8
 }
 
 /// Labels the rows, and names the first cell of a dense table that is not finite.

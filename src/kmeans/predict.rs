@@ -1,9 +1,12 @@
 //! Measures rows against centres that are given.
 
-use super::Observations;
+use super::observations::{Metric, Observations, Table};
 use super::once::assign_once;
 use super::prepared::Prepared;
 use super::rows::Rows;
+use crate::distance::pairwise::rectangle;
+use crate::distance::points::Points;
+use crate::distance::{self, cdist, gram};
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::memory::zeroed;
@@ -99,7 +102,7 @@ pub fn inertia<'a>(
 
 /// The distance from each row to every centre, row by row, in O(cells · k) time.
 ///
-/// It serves sparse tables, which [`cdist`](crate::distance::cdist) does not take.
+/// Unlike [`cdist`], it takes sparse tables, and its last digits need not be SciPy's.
 ///
 /// ```
 /// use clustrs::{Matrix, kmeans::{Sparse, transform}};
@@ -119,18 +122,38 @@ pub fn transform<'a>(
     let (job, k) = (Job::new(control), centres.rows());
     let mut rows = Rows::new(observations.into().unweighted(), job)?;
     rows.inspect(job)?;
-    let centres = rows.adopt(centres, job)?;
-    let (targets, mut distances) = (rows.targets(&centres), zeroed("the distances", rows.len, k)?);
-    let size = rows.block_len().div_ceil(k);
+    let adopted = rows.adopt(centres, job)?;
+    let mut distances = match (rows.given.table, rows.given.metric) {
+        (Table::Dense(table), Metric::Euclidean) => match by_dot_products(table, centres, job)? {
+            Some(distances) => distances,
+            None => return cdist(table, centres, &distance::Metric::Euclidean, control),
+        },
+        _ => zeroed("the distances", rows.len, k)?,
+    };
+    let (targets, size) = (rows.targets(&adopted), rows.block_len().div_ceil(k));
     let tasks = blocks(rows.len, size).zip(distances.chunks_mut(size * k));
     job.sized(rows.work().saturating_mul(k)).for_each(tasks, |(block, distances)| {
         let mut buffer = rows.buffer();
         dispatch!(job.level, |simd| for (row, distances) in block.zip(distances.chunks_mut(k)) {
             for (centre, distance) in distances.iter_mut().enumerate() {
-                *distance = rows.distance(simd, row, (&targets, centre), &mut buffer);
+                if distance.is_nan() || *distance == 0.0 {
+                    *distance = rows.distance(simd, row, (&targets, centre), &mut buffer);
+                }
             }
         });
         Ok(())
     })?;
     Ok(distances)
+}
+
+/// Euclidean distances, with NaN for those in doubt, if the job is large enough to gain by that.
+fn by_dot_products(table: Matrix, centres: Matrix, job: Job) -> Result<Option<Vec<f64>>> {
+    if table.rows().min(centres.rows()).min(table.columns()) < 64 {
+        return Ok(None);
+    }
+    let Some(kernel) = gram::kernel(centres, &distance::Metric::Euclidean, job)? else {
+        return Ok(None);
+    };
+    let rows = Points::prepare(table, kernel.clone(), job)?;
+    rectangle(&rows, &Points::prepare(centres, kernel, job)?, job).map(Some)
 }

@@ -18,6 +18,7 @@ use crate::distance::{Metric, pairwise};
 use crate::job::Job;
 use crate::search::kdtree::sort_spatially;
 use crate::search::{Sites, Tolerance};
+use crate::simd::first_undefined;
 use crate::{Error, Matrix, Result, memory};
 
 struct Task<'a> {
@@ -40,8 +41,11 @@ pub(super) fn joins(
     job: Job,
 ) -> Result<Vec<Join>> {
     ensure_defined(table, metric, job)?;
-    if planner::is_small(table.rows(), options) && !may_have_undefined_rows(metric) {
-        return stored::joins_of_rows(pairwise::condensed_of(table, metric, job)?, options, job);
+    if planner::is_small(table.rows(), options) {
+        let distances = pairwise::condensed_of(table, metric, job)?;
+        if !may_have_undefined_rows(metric) || first_undefined(&distances).is_none() {
+            return stored::joins_of_rows(distances, options, job);
+        }
     }
     let kernel = kernels::fit(metric, &[table], job)?;
     let is_large = table.rows() > MOST_ROWS_FOR_SCIPYS_TIES

@@ -12,8 +12,8 @@ use pyo3::types::PyDict;
 
 use super::arrays::{Floats, Vector, is_number, slice, table};
 use super::runtime::run;
-use crate::distance::places::filled_in_parts;
-use crate::distance::square::set_columns;
+use crate::distance::by_rows::by_rows;
+use crate::distance::whiten::whiten_owned;
 use crate::distance::{self, Cell, Metric, Symmetry};
 use crate::job::Job;
 use crate::matrix::with_slice;
@@ -233,22 +233,30 @@ fn squareform<'py>(distances: &Bound<'py, PyAny>, check: bool) -> PyResult<Bound
     Err(PyTypeError::new_err("an array of floats or integers is required"))
 }
 
-/// The whitened table, in its own type, and the columns' deviations.
+/// The whitened table, flat and in its own type, and the columns' deviations. The `cells` are its
+/// rows or, `by_columns`, its columns.
 #[pyfunction]
 fn whiten<'py>(
     py: Python<'py>,
     cells: Floats<'py>,
+    by_columns: bool,
 ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
     fn typed<'py, T: Real + Element>(
         py: Python<'py>,
-        given: Matrix,
-        _: &[T],
+        (given, cells): (Matrix, &[T]),
+        by_columns: bool,
     ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
-        let found =
-            run(py, 12 * given.values().len(), |control| distance::whiten::<T>(given, control))?;
+        given.ensure_not_empty()?;
+        let found = run(py, 12 * cells.len(), |control| {
+            if !by_columns {
+                return distance::whiten::<T>(given, control);
+            }
+            let (shape, job) = ((given.columns(), given.rows()), Job::new(control));
+            whiten_owned(by_rows(cells, shape.0, job)?, shape, job)
+        })?;
         Ok((found.cells.into_pyarray(py).into_any(), found.deviations.into_pyarray(py).into_any()))
     }
-    with_slice!(cells.values()?, |values| typed(py, cells.matrix()?, values))
+    with_slice!(cells.values()?, |values| typed(py, (cells.matrix()?, values), by_columns))
 }
 
 /// A C-ordered copy of the transpose of a table that is not empty: a frame's columns as rows.
@@ -261,16 +269,7 @@ fn transposed<'py>(py: Python<'py>, cells: Floats<'py>) -> PyResult<Bound<'py, P
     ) -> PyResult<Bound<'py, PyAny>> {
         given.ensure_not_empty()?;
         let (rows, columns) = (given.columns(), given.rows());
-        let copy = run(py, 6 * cells.len(), |control| {
-            let (what, step) = (
-                "a copy of the table by rows",
-                (16_384 / columns + 1).next_multiple_of(16) * columns,
-            );
-            filled_in_parts(what, cells.len(), step, Job::new(control), |span, out| {
-                let top = span.start / columns;
-                set_columns(out, columns, columns, |column| &cells[column * rows + top..]);
-            })
-        })?;
+        let copy = run(py, 6 * cells.len(), |control| by_rows(cells, rows, Job::new(control)))?;
         Ok(table(py, copy, rows, columns)?.into_any())
     }
     with_slice!(cells.values()?, |values| typed(py, cells.matrix()?, values))

@@ -47,6 +47,22 @@ def test_gives_scipys_bits(metric, simd_level):
             assert_array_equal(cdist(A, B, metric), scipy_distance.cdist(A, B, metric))
 
 
+@pytest.mark.parametrize("columns", [256, 257, 1984, 2049, 9000])
+def test_counts_of_long_rows_that_are_nearly_all_true(columns, simd_level):
+    X = np.random.default_rng(0).random((40, columns)) < np.linspace(0, 1.2, 40)[:, None]
+    for metric in ["hamming", "jaccard", "russellrao"]:
+        assert_array_equal(pdist(X, metric), scipy_distance.pdist(X, metric))
+
+
+@pytest.mark.parametrize("rows", [11, 45])
+@pytest.mark.parametrize("metric", ["euclidean", "correlation"])
+def test_few_samples_of_very_many_variables(rows, metric):
+    X = np.random.default_rng(0).random((rows, 400_001), np.float32)
+    expected = scipy_distance.pdist(X, metric)
+    assert_array_equal(pdist(X, metric), expected)
+    assert_array_equal(clustrs.dist(X, metric).condensed, expected)
+
+
 @pytest.mark.parametrize("columns", [7, 8, 127, 129, 1000, 8193, 20_001])
 def test_correlation_centres_as_numpy_does(columns):
     X = make("noise", 5, columns) + 3
@@ -231,8 +247,10 @@ def test_seuclidean_divides_exactly(simd_level):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", ">f8"])
-@pytest.mark.parametrize("shape", [(5001, 3), (37, 403), (1100, 16)])
-def test_large_tables_in_fortran_order(shape, dtype):
+@pytest.mark.parametrize(
+    "shape", [(5001, 3), (37, 403), (1100, 16), (3, 5001), (6, 2001), (1025, 17)]
+)
+def test_large_tables_in_fortran_order(shape, dtype, simd_level):
     X = make("noise", *shape).astype(dtype)
     assert_array_equal(cdist(np.asfortranarray(X), X[:2]), cdist(X, X[:2]))
 

@@ -3,8 +3,10 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn import cluster, datasets
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -94,6 +96,25 @@ def test_an_offset_leaves_every_method_in_agreement(table, container):
     assert model.score(rows) == -1
     assert model.transform(rows)[:2].tolist() == [[0.5, 10.5], [0.5, 9.5]]
     assert model.cluster_centers_.dtype == model.transform(rows).dtype == table.dtype
+
+
+@pytest.mark.parametrize(("gap", "offset", "scale"), [(3, 0, 1), (1e6, 1e10, 1), (3, 0, 2.0**520)])
+def test_transform_to_many_centres_keeps_near_distances(gap, offset, scale, simd_level):
+    rng = np.random.default_rng(0)
+    centres = offset + gap * rng.normal(size=(70, 67))
+    table = np.r_[centres, centres + rng.normal(size=centres.shape)]
+    model = KMeans(70, init=centres * scale).fit(centres * scale)
+    np.testing.assert_allclose(model.transform(table * scale), cdist(table, centres) * scale, 1e-12)
+
+
+@pytest.mark.parametrize("dtypes", ["ff", "dd", "fd", "di"])
+def test_a_frame_is_read_as_scikit_learn_reads_it(dtypes):
+    frame = pd.DataFrame({"a": P[:, 0].astype(dtypes[0]), "b": P[:, 0].astype(dtypes[1])})
+    ours, theirs = (kind(2, init=frame[::2]).fit(frame) for kind in (KMeans, cluster.KMeans))
+    np.testing.assert_array_equal(ours.cluster_centers_, theirs.cluster_centers_, strict=True)
+    assert ours.feature_names_in_.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="same order"):
+        ours.predict(frame[["b", "a"]])
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

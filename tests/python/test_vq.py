@@ -98,6 +98,27 @@ def test_bad_input(call, message):
         call()
 
 
+@pytest.mark.parametrize("shape", [(2, 2), (3, 50), (50, 3), (1030, 70)])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+def test_whiten_gives_every_layout_the_same_answer(shape, dtype):
+    table = (1000 * np.random.default_rng(0).normal(size=shape)).astype(dtype)
+    given = np.asfortranarray(table)
+    np.testing.assert_array_equal(ours.whiten(given), ours.whiten(table), strict=True)
+    np.testing.assert_array_equal(given, table)
+
+
+@pytest.mark.parametrize("rows", [2, 7, 8, 9, 1003])
+@pytest.mark.parametrize("scale", [1, 1e305, 1e-300])
+def test_whiten_a_lone_column(rows, scale, simd_level):
+    column = np.random.default_rng(0).random(rows)
+    np.testing.assert_allclose(ours.whiten(column * scale), column / column.std(), rtol=1e-13)
+    with pytest.warns(RuntimeWarning, match="standard deviation zero"):
+        assert (ours.whiten(np.full(rows, 0.1 * scale)) == 0.1 * scale).all()
+    column[rows // 2] = np.nan
+    with pytest.raises(ValueError, match=rf"obs\[{rows // 2}\] is nan"):
+        ours.whiten(column)
+
+
 def test_whiten_far_from_the_origin():
     column = 1e12 + np.random.default_rng(0).random(1_000_000)
     for table in [column, np.c_[column, column]]:

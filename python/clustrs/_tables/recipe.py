@@ -105,8 +105,9 @@ class Recipe:
         if not (table.variables.given or table.variables.indexed):
             return replace(self, variables=None)
         variables = table.variables.as_plain()
-        present, known = set(variables.values), set(self.variables.values if self.variables else ())
-        if stated is None and known and known < present:
+        known = set(self.variables.values if self.variables else ())
+        present = set(variables.values if known else ())
+        if stated is None and known < present:
             added = listing([name for name in variables.values if name not in known])
             warn_user(
                 f"the clustered table lacked {added}, which this one has and is measured on; "

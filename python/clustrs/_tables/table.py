@@ -111,9 +111,7 @@ def read_weights(weights: Any, observations: Names) -> NDArray[np.float64]:
 
 
 def _two_dimensional(data: Any, what: str, keep_layout: bool) -> Any:
-    # A Fortran-ordered array is its own transpose in C order, so it needs no copy.
-    flipped = keep_layout and isinstance(data, np.ndarray) and data.flags.f_contiguous
-    values = as_floats(data.T, what).T if flipped else as_floats(data, what)
+    values = as_floats(data, what, keep_layout)
     if values.ndim != 2:
         hint = "; pass x[:, None] for one variable, or x[None] for one row"
         raise ValueError(

@@ -1,5 +1,6 @@
 """scikit-learn's checks of a table, as both estimators need them."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,21 @@ def unmasked(data: Any, name: str) -> Any:
 
 def validated(estimator: Any, X: Any, reset: bool = True, **checks: Any) -> Any:
     """Cells that are not finite are left to the extension, whose errors name them."""
-    # On a few rows, `check_array` would take most of the time to find nothing to do.
-    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS
-    checks["skip_check_array"] = is_plain and len(X) >= checks.get("ensure_min_samples", 1)
-    X = unmasked(X, "X")
-    return validate_data(estimator, X, reset=reset, ensure_all_finite=False, **checks)
+    # On a few rows, or a wide frame, `check_array` would take most of the time to find nothing.
+    is_plain = _is_plain(X) and len(X) >= checks.get("ensure_min_samples", 1)
+    checks["skip_check_array"] = is_plain
+    X = validate_data(estimator, unmasked(X, "X"), reset=reset, ensure_all_finite=False, **checks)
+    return X.to_numpy() if is_plain and type(X) is not np.ndarray else X
+
+
+def _is_plain(X: Any) -> bool:
+    """Whether it is an array or a pandas frame of one type of float, and not empty."""
+    if type(X) is np.ndarray:
+        return X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS
+    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None) or X.empty:
+        return False
+    first, *others = set(X.dtypes.to_numpy())
+    return not others and isinstance(first, np.dtype) and first in _FLOATS
 
 
 def finite(table: Any) -> Floats:

@@ -14,8 +14,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 from clustrs._arrays import Floats, as_doubles, as_floats
 from clustrs._clustrs import kmeans as engine
 from clustrs._kmeans.rows import Rows
-from clustrs.distance import cdist
-from clustrs.sklearn._input import finite, unmasked, validated
+from clustrs.sklearn._input import unmasked, validated
 
 _RANDOM_STARTS_BY_DEFAULT = 10
 
@@ -102,18 +101,10 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Floats:
         """Each row's distance to every centre."""
-        table = self._check_test_data(X)
-        distances = self._transform(table)
-        if not sparse.issparse(table) and not np.isfinite(distances[:, 0]).all():
-            finite(table)
-        return distances
+        return self._transform(self._check_test_data(X))
 
     def _transform(self, table: Any) -> Floats:
-        distances: Any
-        if sparse.issparse(table):
-            distances = engine.transform(_rows(table), self._centers())
-        else:
-            distances = cdist(table, self._centers())
+        distances: Any = engine.transform(_rows(table), self._centers())
         dtype = np.result_type(table.dtype, self._centers().dtype)
         return distances.astype(dtype, copy=False)  # type: ignore[no-any-return]
 

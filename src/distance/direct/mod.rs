@@ -12,6 +12,7 @@ use fearless_simd::Level;
 
 use self::run::{Formula, RUN, Run};
 use super::Metric;
+use super::kernels::angle::mean;
 use super::kernels::unit_scale;
 use super::kernels::whitened::ORDINARY_VARIANCES;
 use super::places::Places;
@@ -20,7 +21,7 @@ use super::tile::Pairs;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::simd::dispatch;
-use crate::{Matrix, Real, Result, Values, memory};
+use crate::{Error, Matrix, Real, Result, Values, memory};
 
 /// Every row of `few` against the rows of `many`, which share the lanes of a vector.
 pub(super) struct Direct<'a> {
@@ -59,6 +60,12 @@ impl<'a> Direct<'a> {
         };
         let columns = first.columns();
         let rows = first.rows() + if pairs == Pairs::All { second.rows() } else { 0 };
+        // A copy that outgrows the cache costs more, and more again on pages fresh from the system.
+        let per_cell = match rows.saturating_mul(columns) {
+            4_000_000.. if columns >= 16 => 3 * per_cell,
+            500_000.. if columns >= 16 => 2 * per_cell,
+            _ => per_cell,
+        };
         let packing = rows.saturating_mul(per_cell * columns + per_row).saturating_add(3000);
         let extra =
             pairs.count(first.rows(), second.rows()).saturating_mul(per_term * (columns + 8));
@@ -81,33 +88,56 @@ impl<'a> Direct<'a> {
             .flat_map(|others| blocks(few, height).map(move |rows| (rows, others.clone())));
         let work = places.pairs.count(few, many) * (columns + 4);
         let formula = Formula::new(&self.metric, columns);
-        let few = match self.few.values() {
-            Values::F64(cells) => Cow::Borrowed(cells),
-            Values::F32(cells) => memory::collect(cells.iter().map(|&cell| widen(cell)))?.into(),
-        };
-        job.sized(work).for_each(tasks, |(rows, others)| {
+        let origins = &self.origins(places.pairs, job)?;
+        let store = |widened: &mut Widened, (rows, others): (Range<usize>, Range<usize>)| {
+            let few = widened.rows(self.few, rows.clone(), job)?;
             with_slice!(self.many.values(), |many| {
-                self.store_block((&few, rows), (many, others), formula, places, job)
+                self.store_block((few, rows), (many, others), (formula, origins), places, job)
             })
-        })
+        };
+        job.sized(work).for_each_with(tasks, || Ok(Widened::default()), store).map(drop)
     }
 
+    /// The means of the rows of `few` and of `many`, if the metric centres them.
+    fn origins(&self, pairs: Pairs, job: Job) -> Result<Option<[Vec<f64>; 2]>> {
+        let means = |table: Matrix| {
+            let mut means = memory::zeroed("the rows' means", table.rows(), 1)?;
+            let size = 16_384 / table.columns() + 1;
+            let tasks = blocks(table.rows(), size).zip(means.chunks_mut(size));
+            job.sized(table.values().len()).for_each(tasks, |(rows, means)| {
+                for (row, found) in rows.zip(means) {
+                    *found = with_slice!(table.row(row), |cells| mean(cells));
+                }
+                Ok(())
+            })?;
+            Ok::<_, Error>(means)
+        };
+        if *self.metric != Metric::Correlation {
+            return Ok(None);
+        }
+        let few = means(self.few)?;
+        let many = if pairs == Pairs::Upper { few.clone() } else { means(self.many)? };
+        Ok(Some([few, many]))
+    }
+
+    /// `few` has the cells of just these `rows`.
     fn store_block<T: Real>(
         &self,
         (few, rows): (&[f64], Range<usize>),
         (many, others): (&[T], Range<usize>),
-        formula: Formula,
+        (formula, origins): (Formula, &Option<[Vec<f64>; 2]>),
         places: &Places,
         job: Job,
     ) -> Result<()> {
         let (columns, mut distances) = (self.few.columns(), [0.0; RUN]);
-        for row in rows {
+        for (row, cells) in rows.zip(few.chunks_exact(columns)) {
             for left in places.pairs.columns_of(row, &others).step_by(RUN) {
                 let count = RUN.min(others.end - left);
                 let run = Run {
-                    row: &few[row * columns..][..columns],
+                    row: cells,
                     others: &many[left * columns..][..count * columns],
                     count,
+                    origins: origins.as_ref().map(|[few, many]| (few[row], &many[left..])),
                 };
                 // Filling lanes that no pair needs takes longer than the sum itself.
                 let level = if count <= 2 { Level::baseline() } else { job.level };
@@ -124,6 +154,37 @@ impl<'a> Direct<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// One thread's latest rows of a single-precision table.
+#[derive(Default)]
+struct Widened {
+    rows: Range<usize>,
+    cells: Vec<f64>,
+}
+
+impl Widened {
+    fn rows<'a>(
+        &'a mut self,
+        table: Matrix<'a>,
+        rows: Range<usize>,
+        job: Job,
+    ) -> Result<&'a [f64]> {
+        let span = rows.start * table.columns()..rows.end * table.columns();
+        match table.values().slice(span) {
+            Values::F64(cells) => return Ok(cells),
+            Values::F32(_) if rows == self.rows => {}
+            Values::F32(cells) => {
+                if self.cells.capacity() < cells.len() {
+                    self.cells = memory::with_capacity(cells.len())?;
+                }
+                self.cells.clear();
+                dispatch!(job.level, |_| self.cells.extend(cells.iter().map(|&cell| widen(cell))));
+                self.rows = rows;
+            }
+        }
+        Ok(&self.cells)
     }
 }
 

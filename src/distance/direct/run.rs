@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use crate::distance::Metric;
-use crate::distance::kernels::angle::{ORDINARY_SQUARES, mean};
+use crate::distance::kernels::angle::ORDINARY_SQUARES;
 use crate::distance::kernels::binary::{Contingency, FuzzyDice, Unequal, dice, from_counts};
 use crate::distance::kernels::norm::{Gap, SAFE_SUMS, SquaredGap, WeightedSquaredGap};
 use crate::distance::kernels::ratio::{GapAndTotal, RelativeGap};
@@ -65,6 +65,8 @@ pub(super) struct Run<'a, T> {
     pub row: &'a [f64],
     pub others: &'a [T],
     pub count: usize,
+    /// The row's mean and the others', if they are to be centred.
+    pub origins: Option<(f64, &'a [f64])>,
 }
 
 /// `value` where `size` lies in `range`, and else NaN.
@@ -142,24 +144,19 @@ impl<T: Real> Run<'_, T> {
             }
             Metric::SEuclidean { variances } => {
                 let term = SquaredGapOver(variances.as_deref().unwrap_or_default());
-                for_each_vector!(1, |first| [self.halves(simd, term, None, first)], |[sum]| {
+                for_each_vector!(1, |first| [self.halves(simd, term, first)], |[sum]| {
                     provided::<S>(sum, 1e-200..1e200, sum.sqrt())
                 })
             }
             Metric::Cosine | Metric::Correlation => {
-                let origin = matches!(metric, Metric::Correlation).then(|| mean(self.row));
-                for_each_vector!(
-                    1,
-                    |first| [self.halves(simd, Products, origin, first)],
-                    |[uv, uu, vv]| {
-                        let cosine = (uv / (uu.sqrt() * vv.sqrt())).max(-1.0).min(1.0);
-                        provided::<S>(
-                            uu,
-                            ORDINARY_SQUARES,
-                            provided::<S>(vv, ORDINARY_SQUARES, -cosine + 1.0),
-                        )
-                    }
-                )
+                for_each_vector!(1, |first| [self.halves(simd, Products, first)], |[uv, uu, vv]| {
+                    let cosine = (uv / (uu.sqrt() * vv.sqrt())).max(-1.0).min(1.0);
+                    provided::<S>(
+                        uu,
+                        ORDINARY_SQUARES,
+                        provided::<S>(vv, ORDINARY_SQUARES, -cosine + 1.0),
+                    )
+                })
             }
             Metric::Dice => {
                 in_order!(FuzzyDice, |[both, differ]| {
@@ -232,25 +229,24 @@ impl<T: Real> Run<'_, T> {
         sums
     }
 
-    /// The sums of `term`, even and odd columns apart as in `Tile::sum_halves`. Given this
-    /// row's mean, all rows are centred.
+    /// The sums of `term`, even and odd columns apart as in `Tile::sum_halves`.
     #[inline(always)]
     fn halves<S: Simd, const N: usize>(
         &self,
         simd: S,
         term: impl Term<1, N>,
-        own_mean: Option<f64>,
         first: usize,
     ) -> [Lanes<S>; N] {
         let (rows, zero) = (self.abreast(simd, first), Lanes::<S>::splat(simd, 0.0));
-        let mut means = zero;
-        for lane in 0..if own_mean.is_some() { Lanes::<S>::LEN.min(self.count - first) } else { 0 }
-        {
-            means[lane] = mean(self.other(first + lane));
-        }
+        let (own_mean, means) = match self.origins {
+            Some((own, others)) => {
+                (own, Lanes::<S>::from_fn(simd, |lane| others[(first + lane).min(self.count - 1)]))
+            }
+            None => (0.0, zero),
+        };
         macro_rules! add {
             ($sums:expr, $column:expr, $others:expr) => {{
-                let own = Lanes::<S>::splat(simd, self.row[$column] - own_mean.unwrap_or(0.0));
+                let own = Lanes::<S>::splat(simd, self.row[$column] - own_mean);
                 $sums = term.add::<S>($sums, $column, [own], [$others - means]);
             }};
         }

@@ -1,18 +1,25 @@
 //! Metrics that count the columns in which two rows agree.
 
-use fearless_simd::{Level, prelude::*};
+use fearless_simd::{Level, prelude::*, u8x16};
 
 use super::elementary::count;
 use super::{Columns, Kernel, Preparation, copy_row, largest_magnitude, term};
 use crate::distance::Metric;
 use crate::distance::tile::{Lanes, Term, Tile};
-use crate::simd::dispatch;
+use crate::simd::{dispatch, lanes_at};
 
 /// A metric of rows read as true and false. Without weights they are packed 64 to a feature.
 pub(super) struct Counts {
-    pub metric: Metric,
-    pub columns: Columns,
+    metric: Metric,
+    columns: Columns,
+    /// Whether each word is split into two features, of its bytes' low and high halves. AVX2 can
+    /// count bits only by looking such halves up, and need not then split them for every pair.
+    in_nibbles: bool,
 }
+
+const LOW_NIBBLES: u64 = 0x0f0f_0f0f_0f0f_0f0f;
+/// The counts of so many nibbles fit a byte.
+const NIBBLES_IN_A_SUM: usize = 63;
 
 /// Hamming or Dice distance of rows that may hold more than 0 and 1.
 pub(super) struct RawValues {
@@ -26,6 +33,15 @@ pub(crate) fn add_set_bits<S: Simd>(sum: Lanes<S>, bits: S::u64s) -> Lanes<S> {
     (sum.bitcast::<S::u64s>() + bits.count_ones()).bitcast()
 }
 
+/// Adds the eight `bytes` to the integer kept in `sum`.
+#[inline(always)]
+fn add_bytes(sum: f64, bytes: f64) -> f64 {
+    const EVEN: u64 = 0x00ff_00ff_00ff_00ff;
+    let pairs = (bytes.to_bits() & EVEN) + (bytes.to_bits() >> 8 & EVEN);
+    let halves = pairs + (pairs >> 32);
+    f64::from_bits(sum.to_bits() + ((halves + (halves >> 16)) & 0xffff))
+}
+
 #[inline(always)]
 fn one_where<S: Simd>(simd: S, mask: S::mask64s) -> Lanes<S> {
     mask.select(Lanes::<S>::splat(simd, 1.0), Lanes::<S>::splat(simd, 0.0))
@@ -34,6 +50,16 @@ fn one_where<S: Simd>(simd: S, mask: S::mask64s) -> Lanes<S> {
 term!(SharedBits<1, 1>, |[both], [u], [v]| {
     [add_set_bits::<S>(both, u.bitcast::<S::u64s>() & v.bitcast::<S::u64s>())]
 });
+term!(
+    /// Each byte of the sum counts for itself.
+    SharedInNibbles<1, 1>,
+    |[both], [u], [v]| {
+        let counts = u8x16::simd_from(u.token(), [0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4]);
+        let shared = u.bitcast::<S::u8s>() & v.bitcast::<S::u8s>();
+        let counts = S::u8s::block_splat(counts).swizzle_dyn_within_blocks(shared);
+        [(both.bitcast::<S::u8s>() + counts).bitcast()]
+    }
+);
 term!(Contingency<1, 4>, |[both, only_u, only_v, neither], [u], [v]| {
     let (not_u, not_v) = (-u + 1.0, -v + 1.0);
     [both + u * v, only_u + u * not_v, only_v + not_u * v, neither + not_u * not_v]
@@ -76,6 +102,15 @@ pub(crate) fn from_counts(metric: &Metric, [both, u, v, neither]: [f64; 4], all:
 }
 
 impl Counts {
+    pub fn new(metric: Metric, columns: Columns, level: Level) -> Self {
+        let in_nibbles = lanes_at(level) == 4 && columns.count > 256;
+        Self { metric, columns, in_nibbles }
+    }
+
+    fn features_per_word(&self) -> usize {
+        1 + usize::from(self.in_nibbles)
+    }
+
     /// Finishes with `distance` of the counts: both, only the first, only the second, neither.
     fn finish(&self, tile: &mut Tile, distance: impl Fn([f64; 4]) -> f64 + Copy) {
         if self.columns.weights.is_some() {
@@ -91,11 +126,13 @@ impl Counts {
 
 impl Kernel for Counts {
     fn features(&self) -> usize {
-        self.columns.weights.as_ref().map_or(self.columns.count.div_ceil(64), Vec::len)
+        let packed = self.columns.count.div_ceil(64) * self.features_per_word();
+        self.columns.weights.as_ref().map_or(packed, Vec::len)
     }
 
     fn cost(&self) -> usize {
-        if self.columns.weights.is_some() { 8 * self.features() } else { 3 * self.features() }
+        let count = self.columns.count;
+        if self.columns.weights.is_some() { 8 * count } else { 3 * count.div_ceil(64) }
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
@@ -107,12 +144,19 @@ impl Kernel for Counts {
                     .zip(&*cells)
                     .for_each(|(to, &cell)| *to = f64::from(cell != 0.0));
             } else {
-                for (word, cells) in features.iter_mut().zip(cells.chunks(64)) {
+                let words = features.chunks_exact_mut(self.features_per_word());
+                for (word, cells) in words.zip(cells.chunks(64)) {
                     let bits = cells
                         .iter()
                         .zip(0u64..)
                         .fold(0, |bits, (&cell, bit)| bits | u64::from(cell != 0.0) << bit);
-                    *word = f64::from_bits(bits);
+                    match word {
+                        [low, high] => {
+                            *low = f64::from_bits(bits & LOW_NIBBLES);
+                            *high = f64::from_bits(bits >> 4 & LOW_NIBBLES);
+                        }
+                        _ => word[0] = f64::from_bits(bits),
+                    }
                     set += u64::from(bits.count_ones());
                 }
             }
@@ -122,6 +166,9 @@ impl Kernel for Counts {
 
     fn fill(&self, tile: &mut Tile) {
         match &self.columns.weights {
+            None if self.in_nibbles => {
+                tile.sum_in_spans(SharedInNibbles, (self.features(), NIBBLES_IN_A_SUM), add_bytes)
+            }
             None => tile.sum(SharedBits, self.features()),
             Some(weights) => tile.sum(super::Weighted(Contingency, weights), weights.len()),
         }

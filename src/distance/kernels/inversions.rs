@@ -224,6 +224,10 @@ impl Kernel for Inversions {
         self.columns * (self.columns.ilog2().pow(2) as usize / 4)
     }
 
+    fn rows_at_once(&self) -> usize {
+        1
+    }
+
     fn preparation_cost(&self) -> usize {
         200 * self.columns
     }

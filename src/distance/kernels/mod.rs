@@ -16,7 +16,7 @@ use fearless_simd::{Level, f64x8, prelude::*};
 pub(crate) use self::elementary::unit_scale;
 use super::Metric;
 use super::points::{Line, PANEL};
-use super::tile::{Lanes, Term, Tile};
+use super::tile::{Lanes, QUAD, Term, Tile};
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::simd::dispatch;
@@ -54,7 +54,12 @@ pub(crate) trait Kernel: Send + Sync {
         self.features()
     }
 
-    /// The same for preparing one row.
+    /// The rows of a tile that it computes together, wanted or not.
+    fn rows_at_once(&self) -> usize {
+        QUAD
+    }
+
+    /// Like [`cost`](Self::cost), for preparing one row.
     fn preparation_cost(&self) -> usize {
         self.features()
     }
@@ -101,7 +106,7 @@ pub(crate) fn fit(metric: &Metric, tables: &[Matrix], job: Job) -> Result<Arc<dy
         Metric::Hamming | Metric::Dice if !binary()? => {
             Arc::new(binary::RawValues { metric: metric.clone(), columns: shape })
         }
-        _ => Arc::new(binary::Counts { metric: metric.clone(), columns: shape }),
+        _ => Arc::new(binary::Counts::new(metric.clone(), shape, job.level)),
     })
 }
 

@@ -15,10 +15,12 @@ use super::defined::{NO_VARIANCE, ensure_zeros_and_ones};
 use super::kernels::inversions::Inversions;
 use super::kernels::whitened::Standardised;
 use super::kernels::{self, Extent, Kernel};
-use super::pairwise::condensed;
+use super::pairwise::{condensed, condensed_of};
 use super::points::{PANEL, Points};
 use super::standardize::{ensure_no_infinity, summarize_columns};
+use super::tile::TILE_ROWS;
 use crate::job::Job;
+use crate::simd::first_undefined;
 use crate::{Control, Error, Matrix, Result, Values};
 
 /// Like [`pdist`](super::pdist), but a NaN cell is a missing value, and every distance is finite.
@@ -48,7 +50,18 @@ pub fn pairwise_complete(
 }
 
 pub(crate) fn defined_distances(table: Matrix, metric: &Metric, job: Job) -> Result<Vec<f64>> {
-    let [points] = prepare([table], metric, job)?;
+    let gaps = check(table, metric, job)?;
+    // So few rows may need no prepared copy, unless it is to tell why a distance is undefined.
+    // Given variances are checked below, as a negative one need not show in the distances.
+    let has_divisors = matches!(metric, Metric::SEuclidean { variances: Some(_) });
+    if !gaps && !has_divisors && (2..=TILE_ROWS).contains(&table.rows()) {
+        let distances = condensed_of(table, metric, job)?;
+        if first_undefined(&distances).is_none() {
+            return Ok(distances);
+        }
+    }
+    let points = Points::prepare(table, fit(metric, &[table], gaps, job)?, job)?;
+    points.ensure_rows_defined(metric)?;
     let distances = condensed(&points, job)?;
     if let Err(error) = Condensed::new(&distances)?.ensure(f64::is_finite, "", job) {
         let Error::InvalidDistance { first, second, value, .. } = error else { return Err(error) };
@@ -63,7 +76,11 @@ pub(crate) fn unchecked_distances(sample: Matrix, metric: &Metric, job: Job) -> 
 }
 
 pub(crate) fn has_gaps(table: Matrix, job: Job) -> Result<bool> {
-    match table.ensure_cells(|cell| !cell.is_nan(), "", job) {
+    has_invalid(table, |cell| !cell.is_nan(), job)
+}
+
+fn has_invalid(table: Matrix, valid: impl Fn(f64) -> bool + Sync, job: Job) -> Result<bool> {
+    match table.ensure_cells(valid, "", job) {
         Err(Error::InvalidCell { .. }) => Ok(true),
         outcome => outcome.map(|()| false),
     }
@@ -125,7 +142,10 @@ fn fit(metric: &Metric, tables: &[Matrix], gaps: bool, job: Job) -> Result<Arc<d
 fn check(table: Matrix, metric: &Metric, job: Job) -> Result<bool> {
     table.ensure_not_empty()?;
     metric.validate(table.columns())?;
-    ensure_no_infinity(table, job)?;
+    let gaps = has_invalid(table, f64::is_finite, job)?;
+    if gaps {
+        ensure_no_infinity(table, job)?;
+    }
     match metric.split_weights().0 {
         Metric::Dice => ensure_zeros_and_ones(table, job)?,
         Metric::Mahalanobis { .. } => {
@@ -134,7 +154,6 @@ fn check(table: Matrix, metric: &Metric, job: Job) -> Result<bool> {
         }
         _ => {}
     }
-    let gaps = has_gaps(table, job)?;
     let empty = |&row: &usize| cells(table.row(row)).all(f64::is_nan);
     match (0..if gaps { table.rows() } else { 0 }).find(empty) {
         Some(row) => Err(Error::InvalidRow { row, reason: "has no values at all; drop it" }),

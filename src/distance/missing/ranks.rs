@@ -90,7 +90,7 @@ impl Ranks {
         let (top, left) = (rows.start / PANEL * PANEL, columns.start / PANEL * PANEL);
         let down = self.sorted(tile.first, top..rows.end);
         let across = self.sorted(tile.second, left..columns.end);
-        let (mut u, mut v) = (PanelRanks::new(self.columns), PanelRanks::new(self.columns));
+        let (mut u, mut v) = (PanelRanks::new(self.columns), None);
         for (left, across) in (left..).step_by(PANEL).zip(across.chunks(PANEL)) {
             for (top, down) in (top..).step_by(PANEL).zip(down.chunks(PANEL)) {
                 if tile.columns_of(top).start >= left + PANEL {
@@ -99,10 +99,13 @@ impl Ranks {
                 u.rank(down, &tile.second.panel(left)[..self.columns]);
                 let is_diagonal = std::ptr::eq(tile.first, tile.second)
                     && (top, down.len()) == (left, across.len());
-                if !is_diagonal {
+                let v = if is_diagonal {
+                    &u
+                } else {
+                    let v = v.get_or_insert_with(|| PanelRanks::new(self.columns));
                     v.rank(across, &tile.first.panel(top)[..self.columns]);
-                }
-                let v = if is_diagonal { &u } else { &v };
+                    v
+                };
                 for row in top.max(rows.start)..top + down.len() {
                     let (own, mut products) = (row % PANEL, [0.0; PANEL]);
                     for (u, v) in u.ranks.iter().zip(&v.ranks) {
@@ -129,6 +132,10 @@ impl Kernel for Ranks {
 
     fn cost(&self) -> usize {
         20 * self.columns
+    }
+
+    fn rows_at_once(&self) -> usize {
+        PANEL
     }
 
     fn preparation_cost(&self) -> usize {

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use fearless_simd::Level;
 
-use crate::distance::Metric;
-use crate::distance::kernels::Kernel;
-use crate::distance::kernels::angle::Product;
-use crate::distance::kernels::norm::SAFE_SUMS;
-use crate::distance::missing::has_gaps;
-use crate::distance::points::Points;
-use crate::distance::spread::Spread;
-use crate::distance::tile::Tile;
+use super::Metric;
+use super::kernels::Kernel;
+use super::kernels::angle::Product;
+use super::kernels::norm::SAFE_SUMS;
+use super::missing::has_gaps;
+use super::spread::Spread;
+use super::tile::Tile;
 use crate::job::Job;
 use crate::simd::sum_of;
 use crate::{Matrix, Result};
@@ -27,15 +26,15 @@ struct Gram {
     takes_root: bool,
 }
 
-/// The rows of `table`, if the shortcut applies. A distance that it cannot vouch for is NaN.
-pub(super) fn points(table: Matrix, metric: &Metric, job: Job) -> Result<Option<Points>> {
+/// The kernel for rows near those of `table`, if the shortcut applies. A distance that it cannot
+/// vouch for is NaN.
+pub(crate) fn kernel(table: Matrix, metric: &Metric, job: Job) -> Result<Option<Arc<dyn Kernel>>> {
     let euclidean = matches!(metric, Metric::Euclidean | Metric::SqEuclidean);
     if !euclidean || table.columns() < FEWEST_COLUMNS || has_gaps(table, job)? {
         return Ok(None);
     }
     let means = Spread::of_columns(&[table], job, Spread::unscaled_mean)?;
-    let gram = Gram { means, takes_root: *metric == Metric::Euclidean };
-    Points::prepare(table, Arc::new(gram), job).map(Some)
+    Ok(Some(Arc::new(Gram { means, takes_root: *metric == Metric::Euclidean })))
 }
 
 #[inline(always)]
@@ -61,7 +60,7 @@ impl Kernel for Gram {
     fn fill(&self, tile: &mut Tile) {
         tile.sum(Product, self.features());
         if self.takes_root {
-            tile.finish(|[product], u, v| guarded_square(product, u, v).sqrt());
+            tile.conclude(|[product], u, v| guarded_square(product, u, v).sqrt());
         } else {
             tile.finish(|[product], u, v| guarded_square(product, u, v));
         }
