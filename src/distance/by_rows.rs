@@ -28,7 +28,9 @@ fn fill<S: Simd, T: Real>(simd: S, cells: &[T], stride: usize, columns: usize, o
     };
     let Some(last_row) = rows.checked_sub(lanes) else {
         for (row, out) in out.chunks_exact_mut(columns).enumerate() {
-            (0..).zip(out).for_each(|(column, out)| *out = cells[column * stride + row]);
+            out.iter_mut()
+                .zip(cells[row..].iter().step_by(stride))
+                .for_each(|(to, &cell)| *to = cell);
         }
         return;
     };

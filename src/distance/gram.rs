@@ -37,8 +37,9 @@ pub(crate) fn kernel(table: Matrix, metric: &Metric, job: Job) -> Result<Option<
     Ok(Some(Arc::new(Gram { means, takes_root: *metric == Metric::Euclidean })))
 }
 
+/// The squared distance from a dot `product` and two squared lengths, or NaN.
 #[inline(always)]
-fn guarded_square(product: f64, u: f64, v: f64) -> f64 {
+pub(crate) fn guarded_square(product: f64, u: f64, v: f64) -> f64 {
     let square = (u + v) - (product + product);
     let trusted =
         (square > LEAST_SHARE_OF_NORMS * (u + v) + SAFE_SUMS.start) & (u + v < SAFE_SUMS.end);

@@ -3,6 +3,7 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
+use super::kernels::angle::add_octet;
 use super::kernels::unit_scale;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
@@ -68,7 +69,6 @@ fn measure<S: Simd, T>(
     job: Job,
 ) -> Result<()> {
     let (rows, zero) = (count_rows(tables) as f64, f64x8::splat(simd, 0.0));
-    let total = |lanes: f64x8<S>| lanes.to_array().iter().sum::<f64>();
     let states = &mut [[zero + f64::INFINITY, zero - f64::INFINITY, zero, zero]; BAND];
     let states = &mut states[..kept.len().div_ceil(LANES)];
     fold(
@@ -82,7 +82,7 @@ fn measure<S: Simd, T>(
             (*low, *high) = (cells.min(*low), cells.max(*high));
             *sum += cells;
         },
-        |[low, high, sum, _]| [low.reduce_min(), high.reduce_max(), total(sum), 0.0],
+        |[low, high, sum, _]| [low.reduce_min(), high.reduce_max(), add_octet(*sum), 0.0],
     )?;
     let mut overflowed = false;
     for [low, high, sum, scale] in &mut *states {
@@ -101,7 +101,7 @@ fn measure<S: Simd, T>(
             job,
             #[inline(always)]
             |[_, _, sum, scale], cells| *sum += cells * *scale,
-            |[low, high, sum, scale]| [low[0], high[0], total(sum), scale[0]],
+            |[low, high, sum, scale]| [low[0], high[0], add_octet(*sum), scale[0]],
         )?;
     }
     for state in &mut *states {
@@ -121,7 +121,7 @@ fn measure<S: Simd, T>(
             let deviations = cells * *scale - *mean;
             (*squares, *drift) = (*squares + deviations * deviations, *drift + deviations);
         },
-        |[squares, drift, mean, scale]| [total(squares), total(drift), mean[0], scale[0]],
+        |[squares, drift, mean, scale]| [add_octet(*squares), add_octet(*drift), mean[0], scale[0]],
     )?;
     for (&[mut squares, drift, mut mean, scale], kept) in states.iter().zip(kept.chunks_mut(LANES))
     {

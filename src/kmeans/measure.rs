@@ -52,7 +52,7 @@ impl Rows<'_> {
 
     /// A [`squared`](Self::squared) distance in the caller's terms, or NaN if it is out of range.
     #[inline(always)]
-    fn root(&self, squared: f64) -> f64 {
+    pub fn root(&self, squared: f64) -> f64 {
         match self.normalisers.is_empty() {
             false => 0.5 * squared,
             true if exact::SAFE_SQUARES.contains(&squared) => squared.sqrt() * self.zoom.recip(),

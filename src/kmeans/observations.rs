@@ -1,5 +1,6 @@
 //! What the caller asks to have clustered.
 
+use std::ops::Range;
 use std::str::FromStr;
 
 use crate::{Error, Matrix, Real, Result, Values};
@@ -117,6 +118,14 @@ impl<'a> Table<'a> {
             Self::Dense(table) => table.row(row),
             Self::Sparse(table) => table.row(row).1,
         }
+    }
+
+    /// The same for consecutive rows.
+    pub fn stored_run(self, rows: Range<usize>) -> Values<'a> {
+        self.values().slice(match self {
+            Self::Dense(table) => rows.start * table.columns()..rows.end * table.columns(),
+            Self::Sparse(table) => table.starts[rows.start]..table.starts[rows.end],
+        })
     }
 
     /// Names the row's first cell that is NaN or infinite.

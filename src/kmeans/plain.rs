@@ -28,7 +28,9 @@ pub(super) fn pays(rows: &Rows, centres: usize, job: Job) -> bool {
     // In distances: fitting the codes, and encoding the rows and the centres.
     let encoding = 30 * rows.len.min(400) + 8 * rows.len + centres.saturating_mul(80) + 400;
     // Encoding gains little from the widest vectors, which halve the time of a distance.
-    rows.len.saturating_mul(centres) <= encoding * lanes_at(job.level).max(5) / 8
+    let encoding = encoding / 8 * lanes_at(job.level).max(5);
+    // Very wide codes are coarse, and leave more centres to be measured after all.
+    rows.len.saturating_mul(centres) <= encoding.saturating_mul((1 + rows.columns / 8192).min(4))
 }
 
 /// Labels the rows, and names the first cell of a dense table that is not finite.

@@ -15,6 +15,7 @@ use super::exact;
 use super::measure::Targets;
 use super::prepared::{Across, Prepared};
 use super::rows::Rows;
+use super::sparse::Products;
 use crate::Result;
 use crate::job::Job;
 use crate::matrix::blocks;
@@ -33,7 +34,7 @@ pub fn greedy_trials(k: usize) -> usize {
 /// What all the starts on one table share.
 pub(super) struct PlusPlus<'a> {
     rows: &'a Rows<'a>,
-    /// Without one, every trial is measured against every row.
+    /// Without one, or the products of sparse rows, every trial is measured against every row.
     screen: Option<&'a Across>,
     /// Turns a zoomed distance into one between codes.
     scale: f64,
@@ -69,7 +70,7 @@ impl<'a> PlusPlus<'a> {
     pub fn new(prepared: &'a Prepared<'a>) -> Self {
         let (rows, screen) = (&prepared.rows, prepared.across.as_ref());
         let scale =
-            prepared.quantiser.as_ref().map_or(0.0, |quantiser| quantiser.scale() / rows.zoom);
+            prepared.quantiser.as_ref().map_or(1.0, |quantiser| quantiser.scale() / rows.zoom);
         let rounding = screen.map_or(0.0, |across| 2.0 * across.worst_rounding());
         let (mut shares, mut largest_weight) = (Vec::new(), 1.0);
         if let Some(weights) = &rows.weights {
@@ -152,7 +153,11 @@ impl<'a> PlusPlus<'a> {
         targets: &Targets,
         job: Job,
     ) -> Result<(usize, Vec<Takeover>)> {
-        let ceilings = self.ceilings(parts, tried, job)?;
+        let ceilings = match self.screen {
+            Some(across) => self.ceilings(parts, tried, across, job)?,
+            None if self.rows.has_products() => self.sparse_ceilings(parts, targets, job)?,
+            None => vec![f64::INFINITY; tried.len()],
+        };
         let mut order: Vec<usize> = (0..tried.len()).collect();
         order.sort_by(|&a, &b| ceilings[b].total_cmp(&ceilings[a]));
         let (mut winner, mut most, mut best) = (0, 0.0, Vec::new());
@@ -170,9 +175,14 @@ impl<'a> PlusPlus<'a> {
     }
 
     /// Marks the rows within each trial's reach, and bounds its gain in terms of codes and shares.
-    fn ceilings(&self, parts: &mut [Part], tried: &[usize], job: Job) -> Result<Vec<f64>> {
+    fn ceilings(
+        &self,
+        parts: &mut [Part],
+        tried: &[usize],
+        across: &Across,
+        job: Job,
+    ) -> Result<Vec<f64>> {
         let trials = tried.len();
-        let Some(across) = self.screen else { return Ok(vec![f64::INFINITY; trials]) };
         let code = |row: &usize| lane_of(across.panel(row / PANEL).0, row % PANEL);
         let codes: Vec<Vec<i32>> = tried.iter().map(code).collect();
         let by_part = job.map(parts, |part| {
@@ -188,6 +198,35 @@ impl<'a> PlusPlus<'a> {
         let ceiling =
             |trial| 1.001 * by_part.iter().map(|part| f64::from(part[trial])).sum::<f64>();
         Ok((0..trials).map(ceiling).collect())
+    }
+
+    /// The same from the dot products of sparse rows.
+    fn sparse_ceilings(&self, parts: &mut [Part], targets: &Targets, job: Job) -> Result<Vec<f64>> {
+        let (products, trials) = (Products::new(self.rows, targets, job)?, targets.outlines.len());
+        let by_part = job.map(parts, |part| {
+            let (mut taken, mut gains) = (products.scratch(), vec![[0.0; 8]; trials.div_ceil(8)]);
+            let sets = part.limits.len() / PANEL;
+            part.within_reach.fill(0);
+            dispatch!(job.level, |simd| for (index, row) in part.rows.clone().enumerate() {
+                products.take(simd, row, &mut taken);
+                let (closest, zero) = (part.closest[index], f64x8::splat(simd, 0.0));
+                for (octet, gains) in gains.iter_mut().enumerate() {
+                    let lower = products.bounds(simd, &taken, octet)[0];
+                    let fall = -lower.simd_gt(zero).select(lower, zero) + closest;
+                    let is_near = fall.simd_gt(zero);
+                    let gain = is_near.select(fall, zero) * self.rows.weight(row);
+                    (f64x8::load_array_ref(simd, gains) + gain).store_array(gains);
+                    let near = is_near.to_bitmask() as u16;
+                    for (lane, trial) in (8 * octet..trials.min(8 * octet + 8)).enumerate() {
+                        part.within_reach[trial * sets + index / PANEL] |=
+                            (near >> lane & 1) << (index % PANEL);
+                    }
+                }
+            });
+            Ok(gains.into_flattened())
+        })?;
+        let gain = |trial| by_part.iter().map(|part| part[trial]).sum::<f64>();
+        Ok((0..trials).map(|trial| 1.000_001 * gain(trial) / self.largest_weight).collect())
     }
 
     /// With `ρ` for the rounding, a row's limit is `(√closest + ρ)²`, and its distance to a trial is

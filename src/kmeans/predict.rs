@@ -4,6 +4,7 @@ use super::observations::{Metric, Observations, Table};
 use super::once::assign_once;
 use super::prepared::Prepared;
 use super::rows::Rows;
+use super::sparse::Products;
 use crate::distance::pairwise::rectangle;
 use crate::distance::points::Points;
 use crate::distance::{self, cdist, gram};
@@ -131,10 +132,18 @@ pub fn transform<'a>(
         _ => zeroed("the distances", rows.len, k)?,
     };
     let (targets, size) = (rows.targets(&adopted), rows.block_len().div_ceil(k));
+    let products = rows.has_products().then(|| Products::new(&rows, &targets, job)).transpose()?;
     let tasks = blocks(rows.len, size).zip(distances.chunks_mut(size * k));
     job.sized(rows.work().saturating_mul(k)).for_each(tasks, |(block, distances)| {
         let mut buffer = rows.buffer();
+        let mut products = products.as_ref().map(|products| (products, products.scratch()));
         dispatch!(job.level, |simd| for (row, distances) in block.zip(distances.chunks_mut(k)) {
+            if let Some((products, taken)) = &mut products {
+                products.take(simd, row, taken);
+                for (distance, squared) in distances.iter_mut().zip(products.squares(taken)) {
+                    *distance = rows.root(squared);
+                }
+            }
             for (centre, distance) in distances.iter_mut().enumerate() {
                 if distance.is_nan() || *distance == 0.0 {
                     *distance = rows.distance(simd, row, (&targets, centre), &mut buffer);

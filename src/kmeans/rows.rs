@@ -124,7 +124,7 @@ impl<'a> Rows<'a> {
                     .fold(0, |most, &cell| most.max(widen(cell).abs().to_bits()))))
             };
             let mut positions = block.clone().map(|row| self.position(row));
-            let largest = match self.as_given(block) {
+            let largest = match self.present.is_none().then(|| table.stored_run(block)) {
                 Some(cells) => top_bits(cells),
                 None => positions.clone().map(|row| top_bits(table.stored(row))).fold(0, u64::max),
             };
@@ -143,6 +143,11 @@ impl<'a> Rows<'a> {
 
     pub fn is_sparse(&self) -> bool {
         matches!(self.given.table, Table::Sparse(_))
+    }
+
+    /// Whether [`Products`](super::sparse::Products) give their zoomed distances.
+    pub fn has_products(&self) -> bool {
+        self.is_sparse() && self.zoom == 1.0
     }
 
     pub fn has_absent(&self) -> bool {

@@ -2,17 +2,20 @@
 
 use std::sync::OnceLock;
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{f64x8, prelude::*};
 
 use super::exact;
 use super::measure::Targets;
 use super::rows::Rows;
 use crate::Result;
+use crate::distance::gram::guarded_square;
+use crate::distance::points::Line;
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::memory::zeroed;
 use crate::search::screen::length;
-use crate::simd::dispatch;
+use crate::simd::{dispatch, set_bits, sum_of};
 
 /// What stands in for the columns of a centre that a sparse row does not touch.
 pub(super) struct Outline {
@@ -23,7 +26,7 @@ pub(super) struct Outline {
 
 impl Outline {
     pub fn new(point: &[f64]) -> Self {
-        Self { squared_length: point.iter().map(|x| x * x).sum(), support: OnceLock::new() }
+        Self { squared_length: sum_of(point, point, |a, b| a * b), support: OnceLock::new() }
     }
 
     /// The zoomed, squared distance from a row to this outline's `point`.
@@ -62,69 +65,148 @@ impl Outline {
     }
 }
 
+/// Takes the dot products of sparse rows with all centres at once, an *octet* of them to a line.
+pub(super) struct Products<'a> {
+    rows: &'a Rows<'a>,
+    targets: &'a Targets<'a>,
+    /// The centres' squared lengths, and then infinity.
+    lengths: Vec<Line>,
+    /// The centres' cells, column by column. Empty if the rows are too few to repay that.
+    by_column: Vec<Line>,
+}
+
+/// One thread's latest row, as [`Products::take`] left it.
+pub(super) struct Taken {
+    products: Vec<Line>,
+    squared_length: f64,
+    buffer: Vec<f64>,
+}
+
+impl<'a> Products<'a> {
+    pub fn new(rows: &'a Rows<'a>, targets: &'a Targets<'a>, job: Job) -> Result<Self> {
+        let (k, octets) = (targets.outlines.len(), targets.outlines.len().div_ceil(8));
+        let mut lengths = vec![Line([f64::INFINITY; 8]); octets];
+        for (length, outline) in
+            cast_slice_mut::<_, f64>(&mut lengths).iter_mut().zip(&targets.outlines)
+        {
+            *length = outline.squared_length;
+        }
+        let columns = if rows.work() > 2 * rows.columns { rows.columns } else { 0 };
+        let mut by_column: Vec<Line> = zeroed("the centres", columns, octets)?;
+        let strips = by_column.chunks_mut(256 * octets).zip(blocks(columns, 256));
+        job.sized(k * columns).for_each(strips, |(strip, columns)| {
+            for centre in 0..k {
+                let cells =
+                    cast_slice_mut::<_, f64>(strip)[centre..].iter_mut().step_by(8 * octets);
+                let given = &targets.point(centre)[columns.clone()];
+                cells.zip(given).for_each(|(to, &from)| *to = from);
+            }
+            Ok(())
+        })?;
+        Ok(Self { rows, targets, lengths, by_column })
+    }
+
+    pub fn scratch(&self) -> Taken {
+        Taken { products: self.lengths.clone(), squared_length: 0.0, buffer: self.rows.buffer() }
+    }
+
+    /// Each product is summed from left to right, whichever way it is taken.
+    #[inline(always)]
+    pub fn take<S: Simd>(&self, simd: S, row: usize, taken: &mut Taken) {
+        let cells = self.rows.stored(row, &mut taken.buffer);
+        let stored = self.rows.indices(row).unwrap_or(&[]).iter().zip(cells);
+        let octets = self.lengths.len();
+        if self.by_column.is_empty() {
+            taken.squared_length = cells.iter().fold(0.0, |sum, cell| sum + cell * cell);
+            let products =
+                &mut cast_slice_mut::<_, f64>(&mut taken.products)[..self.targets.outlines.len()];
+            for (centre, product) in products.iter_mut().enumerate() {
+                let point = self.targets.point(centre);
+                *product =
+                    stored.clone().fold(0.0, |sum, (&at, cell)| sum + point[at as usize] * cell);
+            }
+            return;
+        }
+        let (first, rest) = taken.products.split_first_mut().expect("there is a centre");
+        let (mut sums, mut squared_length) = (f64x8::splat(simd, 0.0), 0.0);
+        rest.iter_mut().for_each(|products| products.0 = [0.0; 8]);
+        for (&column, &cell) in stored {
+            let centres = &self.by_column[column as usize * octets..][..octets];
+            sums += f64x8::load_array_ref(simd, &centres[0].0) * cell;
+            squared_length += cell * cell;
+            for (products, centres) in rest.iter_mut().zip(&centres[1..]) {
+                let terms = f64x8::load_array_ref(simd, &centres.0) * cell;
+                (f64x8::load_array_ref(simd, &products.0) + terms).store_array(&mut products.0);
+            }
+        }
+        sums.store_array(&mut first.0);
+        taken.squared_length = squared_length;
+    }
+
+    /// Bounds from below and above on the squared distances to one `octet` of centres, or NaN.
+    #[inline(always)]
+    pub fn bounds<S: Simd>(&self, simd: S, taken: &Taken, octet: usize) -> [f64x8<S>; 2] {
+        let rounding = 4.0 * (self.rows.columns + 4) as f64 * f64::EPSILON;
+        let lengths = f64x8::load_array_ref(simd, &self.lengths[octet].0) + taken.squared_length;
+        let estimate = lengths - f64x8::load_array_ref(simd, &taken.products[octet].0) * 2.0;
+        let error = lengths * rounding + exact::SAFE_SQUARES.start;
+        [estimate - error, estimate + error]
+    }
+
+    /// The squared distance to each centre, or NaN where too many digits cancel.
+    #[inline(always)]
+    pub fn squares(&self, taken: &Taken) -> impl Iterator<Item = f64> {
+        let centres =
+            cast_slice::<_, f64>(&taken.products).iter().zip(cast_slice::<_, f64>(&self.lengths));
+        centres.map(|(&product, &length)| guarded_square(product, taken.squared_length, length))
+    }
+
+    /// Decides from the dot products where their rounding allows it, and else from the differences.
+    #[inline(always)]
+    fn nearest<S: Simd>(
+        &self,
+        simd: S,
+        row: usize,
+        taken: &mut Taken,
+        open: &mut Vec<usize>,
+    ) -> usize {
+        self.take(simd, row, taken);
+        let (targets, mut least) = (self.targets, f64x8::splat(simd, f64::INFINITY));
+        for octet in 0..self.lengths.len() {
+            let upper = self.bounds(simd, taken, octet)[1];
+            least = upper.simd_lt(least).select(upper, least);
+        }
+        let least = least.reduce_min();
+        open.clear();
+        for octet in 0..self.lengths.len() {
+            let is_out = self.bounds(simd, taken, octet)[0].simd_gt(least).to_bitmask();
+            let lanes = (targets.outlines.len() - 8 * octet).min(8);
+            set_bits(!is_out & ((1 << lanes) - 1)).for_each(|lane| open.push(8 * octet + lane));
+        }
+        if let [only] = open[..] {
+            return only;
+        }
+        let cells = self.rows.stored(row, &mut taken.buffer);
+        let indices = self.rows.indices(row).unwrap_or(&[]);
+        let offsets =
+            |centre: usize| targets.outlines[centre].offsets(indices, cells, targets.point(centre));
+        let measured: Vec<_> =
+            open.iter().map(|&centre| (centre, length(offsets(centre)))).collect();
+        exact::pick(&measured, self.rows.columns, offsets)
+    }
+}
+
 /// Gives each row of a sparse table the label that it would get in the dense one.
 pub(super) fn assign(rows: &Rows, centres: &[f64], labels: &mut [u32], job: Job) -> Result<()> {
     let targets = rows.targets(centres);
-    let k = targets.outlines.len();
-    let vectors = k.div_ceil(8);
-    let mut by_column: Vec<[f64; 8]> = zeroed("the centres", rows.columns, vectors)?;
-    let strips = by_column.chunks_mut(256 * vectors).zip(blocks(rows.columns, 256));
-    job.sized(centres.len()).for_each(strips, |(strip, columns)| {
-        for centre in 0..k {
-            let cells = strip.as_flattened_mut()[centre..].iter_mut().step_by(8 * vectors);
-            cells.zip(&targets.point(centre)[columns.clone()]).for_each(|(to, &from)| *to = from);
-        }
-        Ok(())
-    })?;
+    let (products, k) = (Products::new(rows, &targets, job)?, targets.outlines.len());
     let size = ((1 << 20) / (rows.row_work() * k)).clamp(1, 1024);
     let tasks = blocks(rows.len, size).zip(labels.chunks_mut(size));
     job.sized(rows.work().saturating_mul(k)).for_each(tasks, |(block, labels)| {
-        let (mut buffer, mut products) = (rows.buffer(), vec![[0.0; 8]; vectors]);
+        let (mut taken, mut open) = (products.scratch(), Vec::new());
         dispatch!(job.level, |simd| for (row, label) in block.zip(labels) {
-            let (cells, indices) =
-                (rows.stored(row, &mut buffer), rows.indices(row).unwrap_or(&[]));
-            products.fill([0.0; 8]);
-            for (&column, &cell) in indices.iter().zip(cells) {
-                for (product, centres) in
-                    products.iter_mut().zip(&by_column[column as usize * vectors..])
-                {
-                    let sum = f64x8::load_array_ref(simd, product);
-                    f64x8::load_array_ref(simd, centres).mul_add(cell, sum).store_array(product);
-                }
-            }
-            *label =
-                nearest(indices, cells, products.as_flattened(), &targets, rows.columns) as u32;
+            *label = products.nearest(simd, row, &mut taken, &mut open) as u32;
         });
         Ok(())
     })
-}
-
-/// Decides from the dot products where their rounding allows it, and else from the differences.
-#[inline(always)]
-fn nearest(
-    indices: &[u32],
-    cells: &[f64],
-    products: &[f64],
-    targets: &Targets,
-    columns: usize,
-) -> usize {
-    let own_length: f64 = cells.iter().map(|cell| cell * cell).sum();
-    let rounding = 4.0 * (columns + 4) as f64 * f64::EPSILON;
-    let ranges = targets.outlines.iter().zip(products).map(|(outline, product)| {
-        let estimate = outline.squared_length - 2.0 * product;
-        let error = rounding * (outline.squared_length + own_length) + exact::SAFE_SQUARES.start;
-        (estimate - error, estimate + error)
-    });
-    let least = ranges.clone().fold(f64::INFINITY, |least, range| least.min(range.1));
-    let open = ranges.enumerate().filter(|(_, range)| range.0 <= least || range.0.is_nan());
-    let mut open = open.map(|(centre, _)| centre).peekable();
-    let first = open.next().unwrap_or(0);
-    if open.peek().is_none() {
-        return first;
-    }
-    let offsets =
-        |centre: usize| targets.outlines[centre].offsets(indices, cells, targets.point(centre));
-    let measured: Vec<_> =
-        [first].into_iter().chain(open).map(|centre| (centre, length(offsets(centre)))).collect();
-    exact::pick(&measured, columns, offsets)
 }

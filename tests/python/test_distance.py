@@ -54,6 +54,11 @@ def test_counts_of_long_rows_that_are_nearly_all_true(columns, simd_level):
         assert_array_equal(pdist(X, metric), scipy_distance.pdist(X, metric))
 
 
+@pytest.mark.parametrize("least", [0, 1e-300])
+def test_under_a_maximum_a_weight_only_says_whether_its_column_counts(least):
+    assert pdist([[0, 0], [1, 9]], "chebyshev", w=[5, least]) == [9 if least else 1]
+
+
 @pytest.mark.parametrize("rows", [11, 45])
 @pytest.mark.parametrize("metric", ["euclidean", "correlation"])
 def test_few_samples_of_very_many_variables(rows, metric):

@@ -179,6 +179,26 @@ def test_seeding_is_plain_where_codes_are_too_coarse_for_the_groups(gap, d, simd
     assert picks == plain_plus_plus(table, weights, draws, 9)
 
 
+@pytest.mark.parametrize(("n", "d", "share"), [(900, 12, 0.3), (60, 5000, 0.01)])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e8, 1), (0, 2.0**-560), (0, 2.0**600)])
+def test_dot_products_of_sparse_rows_decide_nothing_in_doubt(
+    n, d, share, offset, scale, simd_level
+):
+    rng = np.random.default_rng(d)
+    table, draws = rng.normal(size=(n, d)) * (rng.random((n, d)) < share), rng.random(1 + 19 * 11)
+    table[:, 0] += offset
+    rows = Rows.of_csr(sparse.csr_array(table * scale))
+    picks = engine.Block(rows).plus_plus(draws, 11)
+    assert picks == engine.Block(Rows(table)).plus_plus(draws, 11)
+    centres = table[picks]
+    labels, distances = (
+        engine.predict(rows, centres * scale),
+        engine.transform(rows, centres * scale),
+    )
+    np.testing.assert_array_equal(labels, plain_labels(table, centres))
+    np.testing.assert_allclose(distances, cdist(table, centres) * scale, rtol=1e-11)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("n", "d", "k"),

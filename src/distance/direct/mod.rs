@@ -49,7 +49,12 @@ impl<'a> Direct<'a> {
             (norm, _) if matches!(norm.exponents(), Some((2.0, 2.0 | 1.0) | (1.0, 1.0))) => {
                 (1, 5, 70)
             }
-            (Chebyshev | Minkowski { p: f64::INFINITY }, None) => (1, 5, 70),
+            // Under a maximum, a weight only says whether its column counts.
+            (Chebyshev | Minkowski { p: f64::INFINITY }, weights)
+                if !weights.is_some_and(|weights| weights.contains(&0.0)) =>
+            {
+                (1, 5, 70)
+            }
             (Hamming | BrayCurtis | Canberra, _) => (1, 4, 80),
             (Dice, None) => (2, 1, 150),
             (counting, _) if counting.reads_truths() => (2, 1, 150),

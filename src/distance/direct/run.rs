@@ -125,7 +125,7 @@ impl<T: Real> Run<'_, T> {
                     provided::<S>(sum, SAFE_SUMS, if r == 2.0 { sum.sqrt() } else { sum })
                 }),
                 (1.0, ..) => weighted!(Gap, |[sum]| provided::<S>(sum, SAFE_SUMS, sum)),
-                (f64::INFINITY, _, None) => in_order!(LargestGapAndProbe, |[largest, probe]| {
+                (f64::INFINITY, ..) => in_order!(LargestGapAndProbe, |[largest, probe]| {
                     probe.is_nan().select(probe, largest)
                 }),
                 _ => unreachable!("this norm has no direct formula"),

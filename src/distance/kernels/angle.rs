@@ -189,12 +189,17 @@ fn interleaved_sum<Cell: Copy, T: Number>(cells: &[Cell], zero: T, value: impl F
             sums[lane] = sums[lane] + value(octet[lane]);
         }
     }
-    let [a, b, c, d, e, f, g, h] = sums;
-    let mut sum = ((a + b) + (c + d)) + ((e + f) + (g + h));
+    let mut sum = add_octet(sums);
     for &cell in rest {
         sum = sum + value(cell);
     }
     sum
+}
+
+/// In NumPy's order.
+#[inline(always)]
+pub(crate) fn add_octet<T: Add<Output = T>>([a, b, c, d, e, f, g, h]: [T; 8]) -> T {
+    ((a + b) + (c + d)) + ((e + f) + (g + h))
 }
 
 /// Replaces each cell, none of them NaN, by its rank from 1. Ties get their mean rank.
