@@ -168,16 +168,19 @@ def squareform(X: ArrayLike, force: str = "no", checks: bool = True) -> NDArray[
     if cells.ndim == 2 and cells.shape[0] != cells.shape[1]:
         raise ValueError(f"a distance matrix must be square, not {cells.shape}")
     dtype = cells.dtype
-    if dtype.kind == "b":
-        converted = _native.squareform(cells.view(np.uint8), checks).view(dtype)
-    elif (dtype.kind in "iu" or dtype.char in "fd") and dtype.isnative and cells.flags.aligned:
+    if (dtype.kind in "iu" or dtype.char in "fd") and dtype.isnative and cells.flags.aligned:
         converted = _native.squareform(cells, checks)
+    elif dtype.kind == "b":
+        converted = _native.squareform(cells.view(np.uint8), checks).view(dtype)
     else:
-        # For a rare dtype, convert the positions instead, with 0 for the diagonal.
         if checks and cells.ndim == 2:
             _native.squareform(as_floats(cells.real, "X"), True)
-        positions = _native.squareform(np.arange(1, cells.size + 1).reshape(cells.shape), False)
-        converted = np.insert(cells.ravel(), 0, 0)[positions]
+        if dtype.kind in "iuf" and dtype.itemsize <= 8 and cells.flags.aligned:
+            converted = _native.squareform(cells.view(f"u{dtype.itemsize}"), False).view(dtype)
+        else:
+            # For a rare dtype, convert the positions instead, with 0 for the diagonal.
+            positions = _native.squareform(np.arange(1, cells.size + 1).reshape(cells.shape), False)
+            converted = np.insert(cells.ravel(), 0, 0)[positions]
     if cells.ndim == 2:
         return converted
     return converted.reshape(math.isqrt(converted.size), -1)

@@ -122,8 +122,8 @@ pub fn to_condensed<T: Cell>(
     if symmetry == Symmetry::Check {
         ensure_distance_matrix(square, rows, job)?;
     }
-    let mut condensed = memory::zeroed("the condensed matrix", pair_count(rows), 1)?;
-    let mut rest = condensed.as_mut_slice();
+    let mut condensed = memory::reserved("the condensed matrix", pair_count(rows), 1)?;
+    let mut rest = &mut condensed.spare_capacity_mut()[..pair_count(rows)];
     let bands = blocks(rows, 4 * BAND).map(|band| {
         let out = rest.split_off_mut(..row_span(rows, band.clone()).len());
         (band, out.expect("the bands add up to the whole"))
@@ -131,10 +131,14 @@ pub fn to_condensed<T: Cell>(
     job.for_each(bands, |(band, mut out)| {
         for row in band {
             let upper = &square[row * rows + row + 1..(row + 1) * rows];
-            out.split_off_mut(..upper.len()).expect("rows fill their band").copy_from_slice(upper);
+            out.split_off_mut(..upper.len())
+                .expect("rows fill their band")
+                .write_copy_of_slice(upper);
         }
         Ok(())
     })?;
+    // SAFETY: the rows' upper parts add up to that many cells, and all have been written.
+    unsafe { condensed.set_len(pair_count(rows)) };
     Ok(condensed)
 }
 

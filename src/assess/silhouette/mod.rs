@@ -4,6 +4,8 @@
 //! block is in two tasks of one round, and each meets the others in ascending order. A row then
 //! needs only one running sum, for the group that it is passing, however many groups there are.
 
+mod stored;
+
 use std::ops::Range;
 
 use super::groups::Groups;
@@ -120,21 +122,9 @@ pub fn silhouette_condensed(
 ) -> Result<Silhouette> {
     let groups = Groups::new(labels, distances.rows())?;
     groups.ensure_several()?;
-    let undefined = |[first, second]: [usize; 2], value| Error::InvalidDistance {
-        first,
-        second,
-        value,
-        reason: "distances must be finite",
-    };
-    let source: &Source = &|mut rows, columns, [scratch, _], visit| {
-        rows.try_for_each(|row| {
-            let (from, to) = (groups.order[row], &groups.order[columns.clone()]);
-            scratch.clear();
-            scratch.extend(to.iter().map(|&to| distances.get(from, to)));
-            visit(row, columns.start, scratch)
-        })
-    };
-    sweep(&groups, source, &undefined, Job::new(control).sized(16 * pair_count(distances.rows())))
+    let job = Job::new(control).sized(4 * pair_count(distances.rows()));
+    distances.ensure(f64::is_finite, "distances must be finite", job)?;
+    widths(distances.rows(), stored::means(distances, &groups, job)?.into_iter().enumerate())
 }
 
 #[inline(always)]
@@ -170,9 +160,23 @@ struct Means {
     neighbor: usize,
 }
 
+impl Means {
+    const UNSEEN: Self = Self { own: 0.0, nearest: f64::INFINITY, neighbor: 0 };
+
+    /// Takes the `sum` of a row's distances to the `size` rows with one `label`.
+    #[inline(always)]
+    fn note(&mut self, sum: f64, (label, size): (usize, usize), is_own: bool) {
+        if is_own {
+            self.own = sum / (size - 1) as f64;
+        } else if sum / (size as f64) < self.nearest {
+            (self.nearest, self.neighbor) = (sum / size as f64, label);
+        }
+    }
+}
+
 impl Block {
     fn new(places: Range<usize>) -> Self {
-        let means = vec![Means { own: 0.0, nearest: f64::INFINITY, neighbor: 0 }; places.len()];
+        let means = vec![Means::UNSEEN; places.len()];
         Self { running: vec![0.0; places.len()], means, places }
     }
 
@@ -181,11 +185,7 @@ impl Block {
     fn close(&mut self, place: usize, (label, span): &(usize, Range<usize>)) {
         let sum = std::mem::take(&mut self.running[place - self.places.start]);
         let means = &mut self.means[place - self.places.start];
-        if span.contains(&place) {
-            means.own = sum / (span.len() - 1) as f64;
-        } else if sum / (span.len() as f64) < means.nearest {
-            (means.nearest, means.neighbor) = (sum / span.len() as f64, *label);
-        }
+        means.note(sum, (*label, span.len()), span.contains(&place));
     }
 
     /// Adds distances from one of this block's rows to later ones.
@@ -248,9 +248,13 @@ fn sweep(groups: &Groups, source: &Source, undefined: &Undefined, job: Job) -> R
         let low = low.iter_mut().map(Some).chain([None]);
         job.for_each_with(low.zip(high.iter_mut().rev()), || Ok(Scratch::default()), meet)?;
     }
+    let means = all.into_iter().flat_map(|block| block.means);
+    widths(rows, groups.order.iter().copied().zip(means))
+}
+
+fn widths(rows: usize, by_row: impl Iterator<Item = (usize, Means)>) -> Result<Silhouette> {
     let mut silhouette = Silhouette { widths: vec![0.0; rows], neighbors: vec![0; rows] };
-    for (&row, means) in groups.order.iter().zip(all.iter().flat_map(|block| &block.means)) {
-        let &Means { own, nearest, neighbor } = means;
+    for (row, Means { own, nearest, neighbor }) in by_row {
         if own.is_infinite() || nearest.is_infinite() {
             let reason =
                 "has distances whose sum is beyond the range of float64; rescale the table";
