@@ -98,8 +98,7 @@ impl<'a> Block<'a> {
         let last = self.last.take().filter(|last| last.centres.len() == centres.len());
         // Any step may be the last, so codes wait until the steps so far would have repaid them.
         self.centres_seen = self.centres_seen.saturating_add(k);
-        let is_plain =
-            self.prepared.quantiser.is_none() && plain::pays(rows, self.centres_seen, job);
+        let is_plain = self.prepared.quantiser.is_none() && plain::pays(rows, self.centres_seen);
         let layout = if is_plain { Layout::Plain } else { Layout::best_for(k, rows) };
         self.prepared.encode(layout, job)?;
         let rows = &self.prepared.rows;

@@ -12,7 +12,7 @@ use super::{exact, sparse};
 use crate::distance::tile::Lanes;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
-use crate::simd::{Abreast, dispatch, lanes_at, set_bits};
+use crate::simd::{Abreast, dispatch, set_bits};
 use crate::{Real, Result};
 
 /// The vectors of rows, and the centres, whose sums stay in registers together.
@@ -24,11 +24,11 @@ const DEPTH: usize = 128;
 const FEWEST_ROWS: usize = 4;
 
 /// Whether measuring each row against `centres` in all is quicker this way than making codes.
-pub(super) fn pays(rows: &Rows, centres: usize, job: Job) -> bool {
+///
+/// It must not ask the instruction set: at extreme scales the two ways round a distance differently.
+pub(super) fn pays(rows: &Rows, centres: usize) -> bool {
     // In distances: fitting the codes, and encoding the rows and the centres.
-    let encoding = 30 * rows.len.min(400) + 8 * rows.len + centres.saturating_mul(80) + 400;
-    // Encoding gains little from the widest vectors, which halve the time of a distance.
-    let encoding = encoding / 8 * lanes_at(job.level).max(5);
+    let encoding = 20 * rows.len.min(400) + 5 * rows.len + centres.saturating_mul(50) + 400;
     // Very wide codes are coarse, and leave more centres to be measured after all.
     rows.len.saturating_mul(centres) <= encoding.saturating_mul((1 + rows.columns / 8192).min(4))
 }

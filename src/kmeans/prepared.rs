@@ -85,7 +85,7 @@ impl<'a> Prepared<'a> {
     /// Gets ready to label the rows once, against `k` centres.
     pub fn for_one_pass(&mut self, k: usize, job: Job) -> Result<()> {
         // On a line, the screen would leave too many near ties.
-        if self.rows.is_sparse() || !(self.rows.columns == 1 || plain::pays(&self.rows, k, job)) {
+        if self.rows.is_sparse() || !(self.rows.columns == 1 || plain::pays(&self.rows, k)) {
             self.fit_quantiser(job)?;
         }
         Ok(())

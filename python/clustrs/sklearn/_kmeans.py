@@ -100,7 +100,7 @@ class KMeans(cluster.KMeans):  # type: ignore[misc]
         return self.fit(X, sample_weight=sample_weight)._transform(self._read(X, reset=False))
 
     def transform(self, X: Any) -> Floats:
-        """Each row's distance to every centre."""
+        """Each row's distance to every centre, to about 12 digits. `predict` settles exact ties."""
         return self._transform(self._check_test_data(X))
 
     def _transform(self, table: Any) -> Floats:
