@@ -208,7 +208,7 @@ fn store(first: &Points, second: &Points, places: &Places, job: Job) -> Result<(
     for_each_part(first, second, places.pairs, job, &|rows, columns, scratch| {
         tiles(rows, columns, places.pairs, shape).try_for_each(|(rows, columns)| {
             // SAFETY: each pair is in one tile of one part.
-            unsafe { Tile::store((first, rows), (second, columns), places, job.level, scratch) };
+            unsafe { Tile::store((first, rows), (second, columns), places, job, scratch) };
             job.check()
         })
     })

@@ -8,6 +8,7 @@ use fearless_simd::{Level, prelude::*};
 
 use super::places::Places;
 use super::points::{PANEL, Points};
+use crate::job::Job;
 use crate::matrix::blocks;
 use crate::simd::dispatch;
 
@@ -78,6 +79,8 @@ pub(crate) struct Tile<'a> {
     planes: &'a mut Vec<f64>,
     /// Where the distances are still to be stored, if anywhere.
     places: Option<&'a Places<'a>>,
+    /// Set if the caller checks it before using the distances.
+    job: Option<Job<'a>>,
 }
 
 impl<'a> Tile<'a> {
@@ -90,12 +93,13 @@ impl<'a> Tile<'a> {
         scratch: &'a mut Vec<f64>,
     ) -> Self {
         let planes = scratch;
-        let mut tile = Self { first, second, rows, columns, level, pairs, planes, places: None };
+        let mut tile =
+            Self { first, second, rows, columns, level, pairs, planes, places: None, job: None };
         tile.fill();
         tile
     }
 
-    /// Like [`compute`](Self::compute), into `places`.
+    /// Like [`compute`](Self::compute), into `places`. They may get any numbers if `job` is cancelled.
     ///
     /// # Safety
     /// No other thread may be storing any of these pairs.
@@ -103,11 +107,11 @@ impl<'a> Tile<'a> {
         (first, rows): (&'a Points, Range<usize>),
         (second, columns): (&'a Points, Range<usize>),
         places: &'a Places<'a>,
-        level: Level,
+        job: Job<'a>,
         planes: &'a mut Vec<f64>,
     ) {
-        let (pairs, places) = (places.pairs, Some(places));
-        let mut tile = Self { first, second, rows, columns, level, pairs, planes, places };
+        let (pairs, places, level, job) = (places.pairs, Some(places), job.level, Some(job));
+        let mut tile = Self { first, second, rows, columns, level, pairs, planes, places, job };
         tile.fill();
         let Some(places) = tile.places else { return };
         dispatch!(level, |_| for row in tile.rows.clone() {
@@ -122,6 +126,11 @@ impl<'a> Tile<'a> {
         if self.has_undefined() {
             self.repair(|_, u, v| u.is_nan() || v.is_nan(), |_, _| f64::NAN);
         }
+    }
+
+    /// Whether a kernel may leave the tile unfinished.
+    pub fn is_abandoned(&self) -> bool {
+        self.job.is_some_and(|job| job.check().is_err())
     }
 
     fn has_undefined(&self) -> bool {

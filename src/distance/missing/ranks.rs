@@ -50,8 +50,8 @@ impl PanelRanks {
     }
 
     #[inline(always)]
-    fn rank(&mut self, rows: &[Sorted], present: &[Line]) {
-        for (own, row) in rows.iter().enumerate().take(PANEL) {
+    fn rank(&mut self, rows: &[Sorted], present: &[Line], tile: &Tile) {
+        for (own, row) in rows.iter().enumerate().take(PANEL).take_while(|_| !tile.is_abandoned()) {
             let (mut count, mut squares) = ([0.0; PANEL], [0.0; PANEL]);
             for (&column, so_far) in row.order.iter().zip(&mut self.counts[1..]) {
                 count = lanes(|lane| count[lane] + present[column as usize][lane]);
@@ -96,17 +96,20 @@ impl Ranks {
                 if tile.columns_of(top).start >= left + PANEL {
                     break;
                 }
-                u.rank(down, &tile.second.panel(left)[..self.columns]);
+                u.rank(down, &tile.second.panel(left)[..self.columns], tile);
                 let is_diagonal = std::ptr::eq(tile.first, tile.second)
                     && (top, down.len()) == (left, across.len());
                 let v = if is_diagonal {
                     &u
                 } else {
                     let v = v.get_or_insert_with(|| PanelRanks::new(self.columns));
-                    v.rank(across, &tile.first.panel(top)[..self.columns]);
+                    v.rank(across, &tile.first.panel(top)[..self.columns], tile);
                     v
                 };
                 for row in top.max(rows.start)..top + down.len() {
+                    if tile.is_abandoned() {
+                        return;
+                    }
                     let (own, mut products) = (row % PANEL, [0.0; PANEL]);
                     for (u, v) in u.ranks.iter().zip(&v.ranks) {
                         products = lanes(|lane| products[lane] + u[own][lane] * v[lane][own]);
