@@ -24,11 +24,11 @@ def as_floats(data: ArrayLike, name: str, keep_layout: bool = False) -> Floats:
     dtype = data.dtype
     if dtype.kind in "cmMV":
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
-    if (keep_layout or data.size > _WORTH_TRANSPOSING) and data.ndim == 2 and data.flags.fnc:
-        if keep_layout:
-            return as_floats(data.T, name).T
-        if dtype.char in "fd":
-            return transposed(as_floats(data.T, name))
+    is_by_columns = data.ndim == 2 and data.flags.fnc
+    if is_by_columns and keep_layout:
+        return as_floats(data.T, name).T
+    if is_by_columns and data.size > _WORTH_TRANSPOSING and dtype.char in "fd":
+        return transposed(as_floats(data.T, name))
     try:
         floats: Any = np.asarray(data, np.float32 if dtype.char == "f" else np.float64, "C")
     except (TypeError, ValueError, OverflowError) as error:

@@ -32,8 +32,7 @@ def _is_plain(X: Any) -> bool:
         return X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS
     if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None) or X.empty:
         return False
-    first, *others = set(X.dtypes.to_numpy())
-    return not others and isinstance(first, np.dtype) and first in _FLOATS
+    return set(X.dtypes.to_numpy()) in [{dtype} for dtype in _FLOATS]
 
 
 def finite(table: Any) -> Floats:
