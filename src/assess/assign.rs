@@ -311,7 +311,7 @@ impl Search<'_> {
         undefined: &Undefined,
         mut visit: impl FnMut(usize, usize, Range<usize>, &[f64]),
     ) -> Result<()> {
-        dispatch!(tile.level, |_| {
+        dispatch!(tile.job.level, |_| {
             for row in tile.rows.clone().filter(|&row| !tile.columns_of(row).is_empty()) {
                 let (columns, distances) = (tile.columns_of(row), tile.distances(row));
                 if let Some((offset, value)) = first_undefined(distances) {

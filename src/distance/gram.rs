@@ -26,15 +26,23 @@ struct Gram {
     takes_root: bool,
 }
 
-/// The kernel for rows near those of `table`, if the shortcut applies. A distance that it cannot
-/// vouch for is NaN.
-pub(crate) fn kernel(table: Matrix, metric: &Metric, job: Job) -> Result<Option<Arc<dyn Kernel>>> {
+/// The [`kernel`] for the rows of `table`, if the shortcut applies.
+pub(crate) fn shortcut(
+    table: Matrix,
+    metric: &Metric,
+    job: Job,
+) -> Result<Option<Arc<dyn Kernel>>> {
     let euclidean = matches!(metric, Metric::Euclidean | Metric::SqEuclidean);
     if !euclidean || table.columns() < FEWEST_COLUMNS || has_gaps(table, job)? {
         return Ok(None);
     }
+    kernel(table, *metric == Metric::Euclidean, job).map(Some)
+}
+
+/// For rows near those of a complete `table`. A distance that it cannot vouch for is NaN.
+pub(crate) fn kernel(table: Matrix, takes_root: bool, job: Job) -> Result<Arc<dyn Kernel>> {
     let means = Spread::of_columns(&[table], job, Spread::unscaled_mean)?;
-    Ok(Some(Arc::new(Gram { means, takes_root: *metric == Metric::Euclidean })))
+    Ok(Arc::new(Gram { means, takes_root }))
 }
 
 /// The squared distance from a dot `product` and two squared lengths, or NaN.

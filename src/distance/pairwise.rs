@@ -208,8 +208,7 @@ fn store(first: &Points, second: &Points, places: &Places, job: Job) -> Result<(
     for_each_part(first, second, places.pairs, job, &|rows, columns, scratch| {
         tiles(rows, columns, places.pairs, shape).try_for_each(|(rows, columns)| {
             // SAFETY: each pair is in one tile of one part.
-            unsafe { Tile::store((first, rows), (second, columns), places, job, scratch) };
-            job.check()
+            unsafe { Tile::store((first, rows), (second, columns), places, job, scratch) }
         })
     })
 }
@@ -297,8 +296,7 @@ pub(crate) fn walk_tiles(
     mut consume: impl FnMut(&Tile) -> Result<()>,
 ) -> Result<()> {
     for (block, span) in tiles(rows, columns, pairs, tile_shape(first)) {
-        job.check()?;
-        consume(&Tile::compute((first, block), (second, span), pairs, job.level, scratch))?;
+        consume(&Tile::compute((first, block), (second, span), pairs, job, scratch)?)?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{Level, f64x8, i64x8, prelude::*};
+use fearless_simd::{f64x8, i64x8, prelude::*};
 
 use super::Metric;
 use super::kernels::{self, Kernel, Preparation};
@@ -163,9 +163,9 @@ impl Points {
     }
 
     /// One pair's distance, which costs as much as a few dozen in bulk.
-    pub fn distance(&self, a: usize, b: usize, level: Level, scratch: &mut Vec<f64>) -> f64 {
-        Tile::compute((self, a..a + 1), (self, b..b + 1), Pairs::All, level, scratch).distances(a)
-            [0]
+    pub fn distance(&self, a: usize, b: usize, job: Job, scratch: &mut Vec<f64>) -> Result<f64> {
+        let tile = Tile::compute((self, a..a + 1), (self, b..b + 1), Pairs::All, job, scratch)?;
+        Ok(tile.distances(a)[0])
     }
 
     /// One line of [`PANEL`] values for each feature of the panel that holds `point`.

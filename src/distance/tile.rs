@@ -4,10 +4,11 @@ use std::hint::black_box;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use fearless_simd::{Level, prelude::*};
+use fearless_simd::prelude::*;
 
 use super::places::Places;
 use super::points::{PANEL, Points};
+use crate::Result;
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::simd::dispatch;
@@ -73,14 +74,13 @@ pub(crate) struct Tile<'a> {
     pub second: &'a Points,
     pub rows: Range<usize>,
     pub columns: Range<usize>,
-    pub level: Level,
+    /// Once it is cancelled, a kernel may leave the tile unfinished.
+    pub job: Job<'a>,
     pairs: Pairs,
     /// One plane for each sum. The finished distances replace the first.
     planes: &'a mut Vec<f64>,
     /// Where the distances are still to be stored, if anywhere.
     places: Option<&'a Places<'a>>,
-    /// Set if the caller checks it before using the distances.
-    job: Option<Job<'a>>,
 }
 
 impl<'a> Tile<'a> {
@@ -89,17 +89,13 @@ impl<'a> Tile<'a> {
         (first, rows): (&'a Points, Range<usize>),
         (second, columns): (&'a Points, Range<usize>),
         pairs: Pairs,
-        level: Level,
+        job: Job<'a>,
         scratch: &'a mut Vec<f64>,
-    ) -> Self {
-        let planes = scratch;
-        let mut tile =
-            Self { first, second, rows, columns, level, pairs, planes, places: None, job: None };
-        tile.fill();
-        tile
+    ) -> Result<Self> {
+        Self { first, second, rows, columns, job, pairs, planes: scratch, places: None }.filled()
     }
 
-    /// Like [`compute`](Self::compute), into `places`. They may get any numbers if `job` is cancelled.
+    /// Like [`compute`](Self::compute), into `places`.
     ///
     /// # Safety
     /// No other thread may be storing any of these pairs.
@@ -109,28 +105,25 @@ impl<'a> Tile<'a> {
         places: &'a Places<'a>,
         job: Job<'a>,
         planes: &'a mut Vec<f64>,
-    ) {
-        let (pairs, places, level, job) = (places.pairs, Some(places), job.level, Some(job));
-        let mut tile = Self { first, second, rows, columns, level, pairs, planes, places, job };
-        tile.fill();
-        let Some(places) = tile.places else { return };
-        dispatch!(level, |_| for row in tile.rows.clone() {
+    ) -> Result<()> {
+        let (pairs, places) = (places.pairs, Some(places));
+        let tile = Self { first, second, rows, columns, job, pairs, planes, places }.filled()?;
+        let Some(places) = tile.places else { return Ok(()) };
+        dispatch!(job.level, |_| for row in tile.rows.clone() {
             // SAFETY: the caller has these pairs to itself.
             unsafe { places.store(row, tile.columns_of(row).start, tile.distances(row)) };
         });
+        Ok(())
     }
 
-    fn fill(&mut self) {
+    fn filled(mut self) -> Result<Self> {
         self.reserve(1);
-        self.first.kernel.fill(self);
+        self.first.kernel.fill(&mut self);
+        self.job.check()?;
         if self.has_undefined() {
             self.repair(|_, u, v| u.is_nan() || v.is_nan(), |_, _| f64::NAN);
         }
-    }
-
-    /// Whether a kernel may leave the tile unfinished.
-    pub fn is_abandoned(&self) -> bool {
-        self.job.is_some_and(|job| job.check().is_err())
+        Ok(self)
     }
 
     fn has_undefined(&self) -> bool {
@@ -250,7 +243,7 @@ impl<'a> Tile<'a> {
         for start in (columns.start..columns.end.max(columns.start + 1)).step_by(DEPTH / P) {
             let depth = start..columns.end.min(start + DEPTH / P);
             let fresh = start == columns.start;
-            dispatch!(self.level, |simd| self.accumulate_with(simd, term, depth, plane, fresh));
+            dispatch!(self.job.level, |simd| self.accumulate_with(simd, term, depth, plane, fresh));
         }
     }
 
@@ -353,7 +346,7 @@ impl<'a> Tile<'a> {
     /// The loop vectorises if `distance` captures by value.
     pub fn finish<const N: usize>(&mut self, distance: impl Fn([f64; N], f64, f64) -> f64 + Copy) {
         let plane_len = self.plane_len();
-        dispatch!(self.level, |_| for row in self.rows.clone() {
+        dispatch!(self.job.level, |_| for row in self.rows.clone() {
             let (span, u, distance) = (self.span(row), self.first.norms[row], distance);
             let (norms, len) = (&self.norms_of(row)[..span.len()], span.len());
             let (values, later) = self.planes[span.start..].split_at_mut(len);
@@ -382,7 +375,7 @@ impl<'a> Tile<'a> {
             return self.finish(distance);
         };
         let plane_len = self.plane_len();
-        dispatch!(self.level, |_| for row in self.rows.clone() {
+        dispatch!(self.job.level, |_| for row in self.rows.clone() {
             let (span, u, distance) = (self.span(row), self.first.norms[row], distance);
             let (norms, len) = (&self.norms_of(row)[..span.len()], span.len());
             let mut planes = [norms; N];
@@ -441,7 +434,8 @@ impl<'a> Tile<'a> {
             let (span, columns, u) = (self.span(row), self.columns_of(row), self.first.norms[row]);
             let (values, norms) = (&mut self.planes[span], &self.second.norms[columns.clone()]);
             let pairs = values.iter().zip(norms);
-            if dispatch!(self.level, |_| pairs.fold(false, |any, (&d, &v)| any | suspect(d, u, v)))
+            if dispatch!(self.job.level, |_| pairs
+                .fold(false, |any, (&d, &v)| any | suspect(d, u, v)))
             {
                 for ((value, &v), column) in values.iter_mut().zip(norms).zip(columns) {
                     if suspect(*value, u, v) {

@@ -114,13 +114,11 @@ impl<'a> Table<'a> {
     /// The cells that are stored for one row.
     #[inline(always)]
     pub fn stored(self, row: usize) -> Values<'a> {
-        match self {
-            Self::Dense(table) => table.row(row),
-            Self::Sparse(table) => table.row(row).1,
-        }
+        self.stored_run(row..row + 1)
     }
 
     /// The same for consecutive rows.
+    #[inline(always)]
     pub fn stored_run(self, rows: Range<usize>) -> Values<'a> {
         self.values().slice(match self {
             Self::Dense(table) => rows.start * table.columns()..rows.end * table.columns(),

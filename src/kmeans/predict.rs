@@ -3,7 +3,7 @@
 use super::observations::{Metric, Observations, Table};
 use super::once::assign_once;
 use super::prepared::Prepared;
-use super::rows::Rows;
+use super::rows::{Rows, ensure_usable};
 use super::sparse::Products;
 use crate::distance::pairwise::rectangle;
 use crate::distance::points::Points;
@@ -123,13 +123,19 @@ pub fn transform<'a>(
     let (job, k) = (Job::new(control), centres.rows());
     let mut rows = Rows::new(observations.into().unweighted(), job)?;
     rows.inspect(job)?;
+    let dense = match (rows.given.table, rows.given.metric) {
+        (Table::Dense(table), Metric::Euclidean) => Some(table),
+        _ => None,
+    };
+    // Dot products gain nothing on a job that is small in any direction.
+    if let Some(table) = dense.filter(|_| rows.len.min(k).min(rows.columns) < 64) {
+        ensure_usable(centres, rows.columns, job)?;
+        return cdist(table, centres, &distance::Metric::Euclidean, control);
+    }
     let adopted = rows.adopt(centres, job)?;
-    let mut distances = match (rows.given.table, rows.given.metric) {
-        (Table::Dense(table), Metric::Euclidean) => match by_dot_products(table, centres, job)? {
-            Some(distances) => distances,
-            None => return cdist(table, centres, &distance::Metric::Euclidean, control),
-        },
-        _ => zeroed("the distances", rows.len, k)?,
+    let mut distances = match dense {
+        Some(table) => by_dot_products(table, centres, job)?,
+        None => zeroed("the distances", rows.len, k)?,
     };
     let (targets, size) = (rows.targets(&adopted), rows.block_len().div_ceil(k));
     let products = rows.has_products().then(|| Products::new(&rows, &targets, job)).transpose()?;
@@ -143,9 +149,11 @@ pub fn transform<'a>(
                 for (distance, squared) in distances.iter_mut().zip(products.squares(taken)) {
                     *distance = rows.root(squared);
                 }
+            } else if dense.is_none() {
+                distances.fill(f64::NAN);
             }
             for (centre, distance) in distances.iter_mut().enumerate() {
-                if distance.is_nan() || *distance == 0.0 {
+                if distance.is_nan() {
                     *distance = rows.distance(simd, row, (&targets, centre), &mut buffer);
                 }
             }
@@ -155,14 +163,9 @@ pub fn transform<'a>(
     Ok(distances)
 }
 
-/// Euclidean distances, with NaN for those in doubt, if the job is large enough to gain by that.
-fn by_dot_products(table: Matrix, centres: Matrix, job: Job) -> Result<Option<Vec<f64>>> {
-    if table.rows().min(centres.rows()).min(table.columns()) < 64 {
-        return Ok(None);
-    }
-    let Some(kernel) = gram::kernel(centres, &distance::Metric::Euclidean, job)? else {
-        return Ok(None);
-    };
+/// Euclidean distances, with NaN for those in doubt.
+fn by_dot_products(table: Matrix, centres: Matrix, job: Job) -> Result<Vec<f64>> {
+    let kernel = gram::kernel(centres, true, job)?;
     let rows = Points::prepare(table, kernel.clone(), job)?;
-    rectangle(&rows, &Points::prepare(centres, kernel, job)?, job).map(Some)
+    rectangle(&rows, &Points::prepare(centres, kernel, job)?, job)
 }

@@ -10,7 +10,7 @@ use super::observations::{Metric, Observations, Table};
 use crate::job::Job;
 use crate::matrix::{blocks, ensure_not_empty, widen, with_slice};
 use crate::memory::{self, zeroed};
-use crate::simd::{dispatch, first_undefined};
+use crate::simd::dispatch;
 use crate::{Error, Matrix, Result, Values};
 
 pub(super) struct Rows<'a> {
@@ -221,9 +221,8 @@ impl<'a> Rows<'a> {
     /// The cells of consecutive rows, if the table is dense and has them just as they are needed.
     #[inline(always)]
     pub fn as_given(&self, rows: Range<usize>) -> Option<Values<'a>> {
-        let cells = rows.start * self.columns..rows.end * self.columns;
         let is_plain = !self.is_sparse() && self.present.is_none() && self.normalisers.is_empty();
-        is_plain.then(|| self.given.table.values().slice(cells))
+        is_plain.then(|| self.given.table.stored_run(rows))
     }
 
     /// Consecutive rows of a dense table, one after another.
@@ -312,27 +311,33 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// Checks the caller's centres, which have the `needed` columns, and normalises them like rows.
+/// Refuses the caller's centres unless they are finite and have the `needed` columns.
+pub(super) fn ensure_usable(centres: Matrix, needed: usize, job: Job) -> Result<()> {
+    let (count, columns) = (centres.rows(), centres.columns());
+    if !(1..=i32::MAX as usize).contains(&count) || columns != needed {
+        let reason = format!(
+            "there are {count} with {columns} variables, and at least one with {needed} is needed"
+        );
+        return Err(Error::argument("centres", reason));
+    }
+    centres.ensure_finite(job).map_err(|error| match error {
+        Error::InvalidCell { row, value, .. } => {
+            let reason = format!("centre {row} holds {value}; every value must be finite");
+            Error::argument("centres", reason)
+        }
+        error => error,
+    })
+}
+
+/// Checks the caller's centres, and normalises them like rows.
 pub(crate) fn adopt<'c>(
     centres: Matrix<'c>,
-    needed: usize,
+    columns: usize,
     metric: Metric,
     job: Job,
 ) -> Result<Cow<'c, [f64]>> {
-    let refuse = |reason: String| Err(Error::argument("centres", reason));
-    let (count, columns) = (centres.rows(), centres.columns());
-    if !(1..=i32::MAX as usize).contains(&count) || columns != needed {
-        return refuse(format!(
-            "there are {count} with {columns} variables, and at least one with {needed} is needed"
-        ));
-    }
-    let cells = centres.values();
-    if let Some((at, value)) =
-        with_slice!(cells, |cells| dispatch!(job.level, |_| first_undefined(cells)))
-    {
-        let index = at / columns;
-        return refuse(format!("centre {index} holds {value}; every value must be finite"));
-    }
+    ensure_usable(centres, columns, job)?;
+    let (count, cells) = (centres.rows(), centres.values());
     if let (Values::F64(cells), Metric::Euclidean) = (cells, metric) {
         return Ok(Cow::Borrowed(cells));
     }
@@ -341,7 +346,9 @@ pub(crate) fn adopt<'c>(
         points.extend(cells.iter().map(|&cell| widen(cell)))
     }));
     match points.chunks_mut(columns).position(|point| !normalise(point, metric)) {
-        Some(index) => refuse(format!("centre {index} {}", no_direction(metric))),
+        Some(index) => {
+            Err(Error::argument("centres", format!("centre {index} {}", no_direction(metric))))
+        }
         None => Ok(Cow::Owned(points)),
     }
 }

@@ -1,13 +1,13 @@
-//! Each row's mean distances to the groups, from distances that are stored.
+//! The silhouette from distances that are stored.
 //!
 //! A band of rows reads its own in the order in which they lie, and keeps a sum for every group.
 
 use std::ops::Range;
 
-use super::Means;
+use super::{Means, Silhouette, widths};
 use crate::assess::groups::Groups;
 use crate::distance::Condensed;
-use crate::distance::condensed::pair_index;
+use crate::distance::condensed::{pair_count, pair_index};
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::simd::dispatch;
@@ -17,8 +17,8 @@ const BAND: usize = 64;
 /// Rows read side by side, so that no addition waits for the one before.
 const ABREAST: usize = 8;
 
-pub(super) fn means(distances: Condensed, groups: &Groups, job: Job) -> Result<Vec<Means>> {
-    let rows = distances.rows();
+pub(super) fn silhouette(distances: Condensed, groups: &Groups, job: Job) -> Result<Silhouette> {
+    let (rows, job) = (distances.rows(), job.sized(4 * pair_count(distances.rows())));
     let mut means = memory::collect(std::iter::repeat_n(Means::UNSEEN, rows))?;
     job.begin("silhouette", rows);
     job.for_each_with(
@@ -37,7 +37,7 @@ pub(super) fn means(distances: Condensed, groups: &Groups, job: Job) -> Result<V
             job.advance(band.len())
         },
     )?;
-    Ok(means)
+    widths(rows, means.into_iter().enumerate())
 }
 
 /// Adds the distances from a `band` of rows to the `sums` of the other rows' groups.

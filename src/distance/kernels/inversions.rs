@@ -268,8 +268,11 @@ impl Kernel for Inversions {
             );
             for (row, sorted) in rows.clone().zip(&sorted) {
                 if tile.columns_of(row).start < columns.end.min(left + PANEL) {
-                    let distances =
-                        dispatch!(tile.level, |simd| sorted.distances(simd, &keys, &mut buffers));
+                    let distances = dispatch!(tile.job.level, |simd| sorted.distances(
+                        simd,
+                        &keys,
+                        &mut buffers
+                    ));
                     tile.set_panel(row, left, &distances);
                 }
             }

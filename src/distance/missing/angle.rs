@@ -181,13 +181,13 @@ impl Angle {
                     first.panel(top),
                     across.starting_at(j * PANEL),
                     &mut of_rows,
-                    tile.level,
+                    tile.job.level,
                 );
                 self.totals_beside::<true>(
                     second.panel(left),
                     down.starting_at(i * PANEL),
                     &mut of_columns,
-                    tile.level,
+                    tile.job.level,
                 );
                 let v_whole = second.panel(left)[self.roots.len() + 2];
                 let rows = top.max(rows.start)..rows.end.min(top + PANEL);
@@ -246,7 +246,7 @@ impl Kernel for Angle {
 
     fn fill(&self, tile: &mut Tile) {
         tile.sum(Product, self.roots.len());
-        dispatch!(tile.level, |simd| self.distances(simd, tile));
+        dispatch!(tile.job.level, |simd| self.distances(simd, tile));
         let given = self.given.read().expect("held only to push");
         self.shared.repair(tile, |points, row| {
             given[points.panel(row)[self.features() - 1][row % PANEL] as usize].iter().copied()

@@ -17,6 +17,7 @@ use super::kernels::whitened::Standardised;
 use super::kernels::{self, Extent, Kernel};
 use super::pairwise::{condensed, condensed_of};
 use super::points::{PANEL, Points};
+use super::spread::count_rows;
 use super::standardize::{ensure_no_infinity, summarize_columns};
 use super::tile::TILE_ROWS;
 use crate::job::Job;
@@ -60,8 +61,7 @@ pub(crate) fn defined_distances(table: Matrix, metric: &Metric, job: Job) -> Res
             return Ok(distances);
         }
     }
-    let points = Points::prepare(table, fit(metric, &[table], gaps, job)?, job)?;
-    points.ensure_rows_defined(metric)?;
+    let [points] = prepare_checked([table], gaps, metric, job)?;
     let distances = condensed(&points, job)?;
     if let Err(error) = Condensed::new(&distances)?.ensure(f64::is_finite, "", job) {
         let Error::InvalidDistance { first, second, value, .. } = error else { return Err(error) };
@@ -94,15 +94,23 @@ pub(crate) fn prepare<const N: usize>(
     metric: &Metric,
     job: Job,
 ) -> Result<[Points; N]> {
-    let offset = |index: usize| tables[..index].iter().map(|table| table.rows()).sum();
     let mut gaps = false;
     for (index, &table) in tables.iter().enumerate() {
-        gaps |= check(table, metric, job).map_err(|error| renumber(error, offset(index)))?;
+        gaps |= check(table, metric, job).map_err(|error| renumber(error, &tables[..index]))?;
     }
+    prepare_checked(tables, gaps, metric, job)
+}
+
+fn prepare_checked<const N: usize>(
+    tables: [Matrix; N],
+    gaps: bool,
+    metric: &Metric,
+    job: Job,
+) -> Result<[Points; N]> {
     let (kernel, mut prepared) = (fit(metric, &tables, gaps, job)?, Vec::new());
     for (index, &table) in tables.iter().enumerate() {
         let points = Points::prepare(table, kernel.clone(), job)?;
-        points.ensure_rows_defined(metric).map_err(|error| renumber(error, offset(index)))?;
+        points.ensure_rows_defined(metric).map_err(|error| renumber(error, &tables[..index]))?;
         prepared.push(points);
     }
     Ok(prepared.try_into().unwrap_or_else(|_| unreachable!("there is one for each table")))
@@ -161,9 +169,9 @@ fn check(table: Matrix, metric: &Metric, job: Job) -> Result<bool> {
     }
 }
 
-fn renumber(mut error: Error, offset: usize) -> Error {
+fn renumber(mut error: Error, earlier: &[Matrix]) -> Error {
     if let Error::InvalidCell { row, .. } | Error::InvalidRow { row, .. } = &mut error {
-        *row += offset;
+        *row += count_rows(earlier);
     }
     error
 }

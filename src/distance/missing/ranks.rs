@@ -51,7 +51,9 @@ impl PanelRanks {
 
     #[inline(always)]
     fn rank(&mut self, rows: &[Sorted], present: &[Line], tile: &Tile) {
-        for (own, row) in rows.iter().enumerate().take(PANEL).take_while(|_| !tile.is_abandoned()) {
+        for (own, row) in
+            rows.iter().enumerate().take(PANEL).take_while(|_| tile.job.check().is_ok())
+        {
             let (mut count, mut squares) = ([0.0; PANEL], [0.0; PANEL]);
             for (&column, so_far) in row.order.iter().zip(&mut self.counts[1..]) {
                 count = lanes(|lane| count[lane] + present[column as usize][lane]);
@@ -107,7 +109,7 @@ impl Ranks {
                     v
                 };
                 for row in top.max(rows.start)..top + down.len() {
-                    if tile.is_abandoned() {
+                    if tile.job.check().is_err() {
                         return;
                     }
                     let (own, mut products) = (row % PANEL, [0.0; PANEL]);
@@ -161,6 +163,6 @@ impl Kernel for Ranks {
     }
 
     fn fill(&self, tile: &mut Tile) {
-        dispatch!(tile.level, |_| self.spearman(tile));
+        dispatch!(tile.job.level, |_| self.spearman(tile));
     }
 }

@@ -80,8 +80,8 @@ impl<'a> History<'a> {
         self.pending.push(wanted);
         while let Some(&pair) = self.pending.last() {
             if !self.known.contains_key(&pair) {
-                let Some(distance) = self.derive(pair) else { continue };
                 self.job.check().ok()?;
+                let Some(distance) = self.derive(pair) else { continue };
                 self.budget = self.budget.checked_sub(1)?;
                 self.known.insert(pair, distance);
             }
@@ -90,11 +90,11 @@ impl<'a> History<'a> {
         Some(self.known[&wanted]).filter(|distance| distance.is_finite())
     }
 
-    /// The pair's distance, or else adds those that it waits for to the pending ones.
+    /// The pair's distance, or else adds any that it waits for to the pending ones.
     fn derive(&mut self, [older, younger]: [Node; 2]) -> Option<f64> {
         let Some(&Union { halves: [x, y], .. }) = self.union(younger) else {
             let [a, b] = [older, younger].map(|row| row as usize);
-            return Some(self.points.distance(a, b, self.job.level, &mut self.scratch));
+            return self.points.distance(a, b, self.job, &mut self.scratch).ok();
         };
         let needs_gap = self.options.method == Method::Ward;
         let mut ask = |pair| {

@@ -164,7 +164,7 @@ pub(super) fn in_prims_order(mut edges: Vec<Join>, points: &Points, job: Job) ->
             let mut scratch = Vec::new();
             for edge in edges {
                 let [a, b] = edge.rows.map(|row| row as usize);
-                edge.height = points.distance(a, b, job.level, &mut scratch);
+                edge.height = points.distance(a, b, job, &mut scratch)?;
             }
             Ok(())
         },
