@@ -141,6 +141,12 @@ impl<'a> Matrix<'a> {
         self.values.slice(row * self.columns..(row + 1) * self.columns)
     }
 
+    /// The table of just these `rows`.
+    pub(crate) fn part(self, rows: Range<usize>) -> Self {
+        let values = self.values.slice(rows.start * self.columns..rows.end * self.columns);
+        Self { values, rows: rows.len(), ..self }
+    }
+
     #[inline(always)]
     pub(crate) fn get(self, row: usize, column: usize) -> f64 {
         self.values.get(row * self.columns + column)

@@ -71,16 +71,16 @@ pub(crate) fn first_undefined(numbers: &[impl Real]) -> Option<(usize, f64)> {
 
 /// The sum of `term` over two slices, in an order that vectorises and is the same everywhere.
 #[inline(always)]
-pub(crate) fn sum_of(first: &[f64], second: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+pub(crate) fn sum_of(first: &[impl Real], second: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     let ((first, first_rest), (second, second_rest)) =
         (first.as_chunks::<16>(), second.as_chunks::<16>());
     let mut sums = [0.0; 16];
     for (first, second) in first.iter().zip(second) {
         for lane in 0..16 {
-            sums[lane] += term(first[lane], second[lane]);
+            sums[lane] += term(widen(first[lane]), second[lane]);
         }
     }
-    let rest = first_rest.iter().zip(second_rest).map(|(&a, &b)| term(a, b));
+    let rest = first_rest.iter().zip(second_rest).map(|(&a, &b)| term(widen(a), b));
     sums.iter().sum::<f64>() + rest.sum::<f64>()
 }
 

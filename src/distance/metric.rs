@@ -201,7 +201,7 @@ impl Metric {
                 }
                 ensure_len(weights, columns, "w")?;
                 let usable =
-                    first_invalid(weights, |weight| (0.0..f64::INFINITY).contains(&weight))
+                    first_invalid(weights, |weight| (weight >= 0.0) & (weight < f64::INFINITY))
                         .is_none();
                 ensure(usable, "w", "weights must all be finite and non-negative")?;
                 metric.validate(columns)

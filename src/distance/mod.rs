@@ -10,6 +10,7 @@
 #[cfg(feature = "python")]
 pub(crate) mod by_rows;
 pub(crate) mod condensed;
+mod covariance;
 pub(crate) mod defined;
 mod direct;
 pub(crate) mod gram;
@@ -24,6 +25,7 @@ pub(crate) mod pooled;
 pub(crate) mod spread;
 pub(crate) mod square;
 pub(crate) mod standardize;
+pub(crate) mod term;
 pub(crate) mod tile;
 pub(crate) mod whiten;
 

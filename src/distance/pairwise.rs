@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::Metric;
 use super::condensed::pair_count;
 use super::direct::Direct;
 use super::places::Places;
 use super::points::{PANEL, Points};
 use super::tile::{Pairs, STRIP, TILE_COLUMNS, TILE_ROWS, Tile};
+use super::{Metric, kernels};
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::{Control, Error, Matrix, Real, Result, memory};
@@ -184,8 +184,54 @@ fn store_tables(
         let points = Points::new(first, metric, job)?;
         return store(&points, &points, places, job);
     }
+    if first.rows().min(second.rows()) <= TILE_ROWS
+        && first.rows().max(second.rows()) > TILE_COLUMNS
+    {
+        return store_in_passing(first, second, metric, places, job);
+    }
     let (first, second) = Points::pair(first, second, metric, job)?;
     store(&first, &second, places, job)
+}
+
+/// For a few rows against many, which are prepared a block at a time and so never leave the cache.
+fn store_in_passing(
+    first: Matrix,
+    second: Matrix,
+    metric: &Metric,
+    places: &Places,
+    job: Job,
+) -> Result<()> {
+    let (kernel, swapped) =
+        (kernels::fit(metric, &[first, second], job)?, second.rows() < first.rows());
+    let (few, many) = if swapped { (second, first) } else { (first, second) };
+    let few = Points::prepare(few, kernel.clone(), job)?;
+    let cost = kernel.preparation_cost() + few.len() * (kernel.cost() + 8);
+    let size = (8192 / (kernel.features() + 4))
+        .min(10_000_000 / (cost + 1))
+        .max(1)
+        .next_multiple_of(PANEL);
+    job.begin("distances", many.rows());
+    let store = |scratch: &mut Vec<f64>, block: Range<usize>| {
+        let others = Points::prepare(many.part(block.clone()), kernel.clone(), job.serial())?;
+        walk_tiles(
+            (&few, 0..few.len()),
+            (&others, 0..block.len()),
+            Pairs::All,
+            job,
+            scratch,
+            |tile| {
+                let left = block.start + tile.columns.start;
+                for row in tile.rows.clone() {
+                    // SAFETY: each pair is in one tile of one block.
+                    unsafe { places.store_either_way(swapped, row, left, tile.distances(row)) };
+                }
+                Ok(())
+            },
+        )?;
+        job.advance(block.len())
+    };
+    let job = job.sized(many.rows().saturating_mul(cost));
+    job.for_each_with(blocks(many.rows(), size), || Ok(Vec::new()), store).map(drop)
 }
 
 /// [`cdist_into`] by way of tiles, however few the pairs.

@@ -67,12 +67,22 @@ impl<'a> Places<'a> {
         start..start + count
     }
 
-    /// Stores the `distances` to `column` from `row` and those below it, in a rectangle.
+    /// Like [`store`](Self::store), but down a column of the rectangle if its tables were `swapped`.
     ///
     /// # Safety
     /// As for [`store`](Self::store).
-    pub unsafe fn store_down(&self, row: usize, column: usize, distances: &[f64]) {
-        for (at, &distance) in (row..).map(|row| row * self.columns + column).zip(distances) {
+    pub unsafe fn store_either_way(
+        &self,
+        swapped: bool,
+        row: usize,
+        left: usize,
+        distances: &[f64],
+    ) {
+        if !swapped {
+            // SAFETY: the caller has these pairs to itself.
+            return unsafe { self.store(row, left, distances) };
+        }
+        for (at, &distance) in (left..).map(|other| other * self.columns + row).zip(distances) {
             // SAFETY: each pair has a cell of its own, and the caller has these pairs to itself.
             unsafe {
                 match &self.cells {

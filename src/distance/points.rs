@@ -92,8 +92,13 @@ impl Points {
             norms
         };
         let pack_abreast: &Packing = &|points, buffer, lines| {
-            pack_cells(points.clone(), buffer, lines);
-            // SAFETY: `pack_cells` has written every line.
+            if points.len() <= 2 {
+                return pack_features(points, buffer, lines);
+            }
+            let (room, cells) = lines.split_at_mut(features - columns);
+            room.fill(MaybeUninit::new(Line::zeroed()));
+            pack_cells(points.clone(), buffer, cells);
+            // SAFETY: every line has just been written.
             let panel = unsafe { lines.assume_init_mut() };
             let norms = kernel.prepare_panel(panel, job.level);
             norms.unwrap_or_else(|| pack_features(points, buffer, lines))

@@ -1,6 +1,6 @@
 //! The spread of a table's columns, measured part by part, for tables that no machine holds.
 
-use super::kernels::whitened::{invert_covariance, sums_of_products};
+use super::covariance::{invert_covariance, sums_of_products};
 use super::standardize::{ColumnSummary, Moments, summarize_cells};
 use super::{Scaling, Standardization};
 use crate::job::Job;

@@ -8,6 +8,7 @@ use fearless_simd::prelude::*;
 
 use super::places::Places;
 use super::points::{PANEL, Points};
+use super::term::{Lanes, Term, fuses};
 use crate::Result;
 use crate::job::Job;
 use crate::matrix::blocks;
@@ -22,26 +23,6 @@ const DEPTH: usize = 256;
 pub(super) const QUAD: usize = 4;
 /// The most columns that are summed at once.
 pub(super) const STRIP: usize = 32;
-
-/// One vector of `f64`, each lane belonging to a different pair of points.
-pub(crate) type Lanes<S> = <S as Simd>::f64s;
-
-/// What one column adds to a pair's `SUMS` running sums, given `PLANES` features of each point.
-///
-/// A term must not fuse multiplies and adds, or the bits would vary with the instruction set.
-pub(crate) trait Term<const PLANES: usize, const SUMS: usize>: Copy {
-    /// Marks a term of `u - v` alone that keeps the adders busier than the multipliers. Half of its
-    /// gaps are then taken as a fused `u * 1 - v`, which has the same bits.
-    const IS_BOUND_BY_GAPS: bool = false;
-
-    fn add<S: Simd>(
-        self,
-        sums: [Lanes<S>; SUMS],
-        column: usize,
-        u: [Lanes<S>; PLANES],
-        v: [Lanes<S>; PLANES],
-    ) -> [Lanes<S>; SUMS];
-}
 
 /// Which pairs of two ranges of points are wanted.
 #[derive(Clone, Copy, PartialEq)]
@@ -60,12 +41,6 @@ impl Pairs {
             Self::Upper => (row + 1).clamp(columns.start, columns.end)..columns.end,
         }
     }
-}
-
-/// Whether `mul_add` is one instruction, rounded once.
-#[inline(always)]
-pub(crate) fn fuses<S: Simd>() -> bool {
-    Lanes::<S>::LEN >= 4 && cfg!(any(target_arch = "x86", target_arch = "x86_64"))
 }
 
 /// The distances from some rows of `first` to some of `second`, being computed or finished.

@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 
 use super::rows::Rows;
 use super::{exact, sparse};
-use crate::distance::tile::Lanes;
+use crate::distance::term::Lanes;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::simd::{Abreast, dispatch, set_bits};

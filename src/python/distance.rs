@@ -124,15 +124,18 @@ fn pairwise_if_plain<'py>(
 }
 
 fn plain_metric(name: &Bound<'_, PyAny>, arguments: &Bound<'_, PyDict>) -> Option<Metric> {
-    if arguments.is_empty() {
-        return name.extract::<&str>().ok()?.parse().ok();
+    let (mut p, mut weights, mut variances, mut matrix) = (None, None, None, None);
+    for (key, value) in arguments {
+        let is_array = value.is_exact_instance_of::<PyUntypedArray>();
+        match key.extract().ok()? {
+            "p" if is_number(&value) => p = Some(value.extract().ok()?),
+            "w" if is_array => weights = Some(value.extract().ok()?),
+            "V" if is_array => variances = Some(value.extract().ok()?),
+            "VI" if is_array => matrix = Some(value.extract().ok()?),
+            _ => return None,
+        }
     }
-    let is_plain = |value: Bound<'_, PyAny>| {
-        value.is_exact_instance_of::<PyUntypedArray>() || is_number(&value)
-    };
-    arguments.values().into_iter().all(is_plain).then_some(())?;
-    let metric = name.py().get_type::<PyMetric>().call((name,), Some(arguments)).ok()?;
-    Some(metric.cast::<PyMetric>().ok()?.get().0.clone())
+    Some(PyMetric::new(name.extract().ok()?, p, None, weights, variances, matrix).ok()?.0)
 }
 
 /// `pdist` of one table or `cdist` of two. `out` is an array to fill, or whether to return float32.

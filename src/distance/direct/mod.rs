@@ -1,26 +1,25 @@
-//! The commonest metrics straight from the tables, for jobs with too few pairs to repay packing.
+//! Most metrics straight from the tables, for jobs with too few pairs to repay packing.
 //!
-//! Each lane still sums one pair in the tiles' order, so the bits are theirs. Whatever is out of
+//! Each pair is still summed in the tiles' order, so the bits are theirs. Whatever is out of
 //! the ordinary is left to them.
 
+mod formula;
 mod run;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use fearless_simd::Level;
-
-use self::run::{Formula, RUN, Run};
+use self::formula::{Formula, RUN};
+use self::run::Run;
 use super::Metric;
-use super::kernels::angle::mean;
+use super::kernels::standardised::ORDINARY_VARIANCES;
 use super::kernels::unit_scale;
-use super::kernels::whitened::ORDINARY_VARIANCES;
 use super::places::Places;
 use super::spread::{Spread, count_rows};
 use super::tile::Pairs;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
-use crate::simd::dispatch;
+use crate::simd::{dispatch, first_invalid};
 use crate::{Error, Matrix, Real, Result, Values, memory};
 
 /// Every row of `few` against the rows of `many`, which share the lanes of a vector.
@@ -46,21 +45,21 @@ impl<'a> Direct<'a> {
         // What a pair and column costs here beyond the tiles, and what packing a cell and a row
         // does.
         let (per_term, per_cell, per_row) = match metric.split_weights() {
-            (norm, _) if matches!(norm.exponents(), Some((2.0, 2.0 | 1.0) | (1.0, 1.0))) => {
-                (1, 5, 70)
-            }
             // Under a maximum, a weight only says whether its column counts.
-            (Chebyshev | Minkowski { p: f64::INFINITY }, weights)
-                if !weights.is_some_and(|weights| weights.contains(&0.0)) =>
+            (Chebyshev | Minkowski { p: f64::INFINITY }, Some(weights))
+                if first_invalid(weights, |weight| weight != 0.0).is_some() =>
             {
-                (1, 5, 70)
+                return Ok(None);
             }
+            (norm, _) if norm.exponents().is_some_and(|(p, _)| p > 0.0) => (1, 5, 70),
             (Hamming | BrayCurtis | Canberra, _) => (1, 4, 80),
-            (Dice, None) => (2, 1, 150),
+            (Dice, _) => (2, 1, 150),
             (counting, _) if counting.reads_truths() => (2, 1, 150),
             (Cosine, None) => (2, 6, 110),
             (Correlation, None) => (3, 7, 70),
+            (Cosine | Correlation, Some(_)) => (4, 12, 200),
             (SEuclidean { .. }, _) => (2, 20, 300),
+            (JensenShannon, _) => (4, 6, 70),
             _ => return Ok(None),
         };
         let columns = first.columns();
@@ -87,41 +86,42 @@ impl<'a> Direct<'a> {
     /// Fills every one of the `places`.
     pub fn store(&self, places: &Places, job: Job) -> Result<()> {
         let (few, many, columns) = (self.few.rows(), self.many.rows(), self.few.columns());
-        let width = (16_384 / (columns + 4) + 1).next_multiple_of(16);
-        let height = 200_000 / (width * columns) + 1;
+        let formula = &Formula::new(&self.metric, columns);
+        let cost = (columns + 4) * if formula.is_costly() { 8 } else { 1 };
+        let width = (16_384 / cost + 1).next_multiple_of(if formula.is_costly() { 8 } else { 16 });
+        let height = 200_000 / (width * cost) + 1;
         let tasks = blocks(many, width)
             .flat_map(|others| blocks(few, height).map(move |rows| (rows, others.clone())));
-        let work = places.pairs.count(few, many) * (columns + 4);
-        let formula = Formula::new(&self.metric, columns);
-        let origins = &self.origins(places.pairs, job)?;
+        let work = places.pairs.count(few, many) * cost;
+        let norms = &self.norms(formula, places.pairs, job)?;
         let store = |widened: &mut Widened, (rows, others): (Range<usize>, Range<usize>)| {
             let few = widened.rows(self.few, rows.clone(), job)?;
             with_slice!(self.many.values(), |many| {
-                self.store_block((few, rows), (many, others), (formula, origins), places, job)
+                self.store_block((few, rows), (many, others), (formula, norms), places, job)
             })
         };
         job.sized(work).for_each_with(tasks, || Ok(Widened::default()), store).map(drop)
     }
 
-    /// The means of the rows of `few` and of `many`, if the metric centres them.
-    fn origins(&self, pairs: Pairs, job: Job) -> Result<Option<[Vec<f64>; 2]>> {
-        let means = |table: Matrix| {
-            let mut means = memory::zeroed("the rows' means", table.rows(), 1)?;
+    /// The norms of the rows of `few` and of `many`, if the formula has any.
+    fn norms(&self, formula: &Formula, pairs: Pairs, job: Job) -> Result<Option<[Vec<f64>; 2]>> {
+        let norms = |table: Matrix| {
+            let mut norms = memory::zeroed("a number for each row", table.rows(), 1)?;
             let size = 16_384 / table.columns() + 1;
-            let tasks = blocks(table.rows(), size).zip(means.chunks_mut(size));
-            job.sized(table.values().len()).for_each(tasks, |(rows, means)| {
-                for (row, found) in rows.zip(means) {
-                    *found = with_slice!(table.row(row), |cells| mean(cells));
-                }
+            let tasks = blocks(table.rows(), size).zip(norms.chunks_mut(size));
+            job.sized(table.values().len()).for_each(tasks, |(rows, norms)| {
+                dispatch!(job.level, |_| for (row, norm) in rows.zip(norms) {
+                    *norm = with_slice!(table.row(row), |cells| formula.norm(cells));
+                });
                 Ok(())
             })?;
-            Ok::<_, Error>(means)
+            Ok::<_, Error>(norms)
         };
-        if *self.metric != Metric::Correlation {
+        if !formula.has_norms() {
             return Ok(None);
         }
-        let few = means(self.few)?;
-        let many = if pairs == Pairs::Upper { few.clone() } else { means(self.many)? };
+        let few = norms(self.few)?;
+        let many = if pairs == Pairs::Upper { few.clone() } else { norms(self.many)? };
         Ok(Some([few, many]))
     }
 
@@ -130,7 +130,7 @@ impl<'a> Direct<'a> {
         &self,
         (few, rows): (&[f64], Range<usize>),
         (many, others): (&[T], Range<usize>),
-        (formula, origins): (Formula, &Option<[Vec<f64>; 2]>),
+        (formula, norms): (&Formula, &Option<[Vec<f64>; 2]>),
         places: &Places,
         job: Job,
     ) -> Result<()> {
@@ -142,20 +142,11 @@ impl<'a> Direct<'a> {
                     row: cells,
                     others: &many[left * columns..][..count * columns],
                     count,
-                    origins: origins.as_ref().map(|[few, many]| (few[row], &many[left..])),
+                    norms: norms.as_ref().map(|[few, many]| (few[row], &many[left..])),
                 };
-                // Filling lanes that no pair needs takes longer than the sum itself.
-                let level = if count <= 2 { Level::baseline() } else { job.level };
-                if !dispatch!(level, |simd| run.measure(simd, formula, &mut distances)) {
-                    run.repair(&self.metric, &mut distances[..count], job)?;
-                }
+                formula.measure(run, &mut distances, job)?;
                 // SAFETY: each pair is in one task.
-                unsafe {
-                    match self.swapped {
-                        true => places.store_down(left, row, &distances[..count]),
-                        false => places.store(row, left, &distances[..count]),
-                    }
-                }
+                unsafe { places.store_either_way(self.swapped, row, left, &distances[..count]) };
             }
         }
         Ok(())

@@ -1,63 +1,11 @@
-//! One row against a few others, which share the lanes of a vector.
+//! The sums of a term between one row and a few others, straight from the tables.
 
-use std::ops::Range;
+use fearless_simd::{Level, prelude::*};
 
-use fearless_simd::prelude::*;
-
-use crate::distance::Metric;
-use crate::distance::kernels::angle::ORDINARY_SQUARES;
-use crate::distance::kernels::binary::{Contingency, FuzzyDice, Unequal, dice, from_counts};
-use crate::distance::kernels::norm::{Gap, SAFE_SUMS, SquaredGap, WeightedSquaredGap};
-use crate::distance::kernels::ratio::{GapAndTotal, RelativeGap};
-use crate::distance::kernels::whitened::SquaredGapOver;
-use crate::distance::kernels::{Weighted, term, total_weight};
-use crate::distance::pairwise::cdist_packed;
-use crate::distance::tile::{Lanes, Term};
-use crate::job::Job;
+use crate::Real;
+use crate::distance::term::{Consecutive, Lanes, Term};
 use crate::matrix::widen;
-use crate::simd::{Abreast, dispatch, first_invalid};
-use crate::{Matrix, Real, Result};
-
-/// Distances computed before they are stored.
-pub(super) const RUN: usize = 64;
-
-// A probe is a second sum, which shows the NaN that the first would swallow.
-term!(LargestGapAndProbe<1, 2>, |[largest, probe], [u], [v]| {
-    [largest.max((u - v).abs()), probe + (u - v).abs()]
-});
-term!(UnequalAndProbe<1, 2>, |[differ, probe], [u], [v]| {
-    [Unequal.add::<S>([differ], 0, [u], [v])[0], probe + v * u]
-});
-term!(RelativeGapAndTotal<1, 2>, |[sum, total], [u], [v]| {
-    [RelativeGap.add::<S>([sum], 0, [u], [v])[0], total + (u.abs() + v.abs())]
-});
-term!(Products<1, 3>, |[uv, uu, vv], [u], [v]| [uv + u * v, uu + u * u, vv + v * v]);
-term!(ContingencyOfTruths<1, 4>, |counts, [u], [v]| {
-    Contingency.add::<S>(counts, 0, [truth::<S>(u)], [truth::<S>(v)])
-});
-
-/// 1 for a number that is not zero. NaN stays.
-#[inline(always)]
-fn truth<S: Simd>(cells: Lanes<S>) -> Lanes<S> {
-    cells.abs().simd_gt(0.0).select(Lanes::<S>::splat(cells.token(), 1.0), cells.abs())
-}
-
-/// A metric apart from its weights.
-#[derive(Clone, Copy)]
-pub(super) struct Formula<'a> {
-    metric: &'a Metric,
-    weights: Option<&'a [f64]>,
-    total_weight: f64,
-}
-
-impl<'a> Formula<'a> {
-    pub fn new(metric: &'a Metric, columns: usize) -> Self {
-        let (metric, weights) = metric.split_weights();
-        // Adding up many weights takes as long as a pair does.
-        let is_share = *metric == Metric::Hamming || metric.reads_truths();
-        Self { metric, weights, total_weight: total_weight(weights.filter(|_| is_share), columns) }
-    }
-}
+use crate::simd::{Abreast, dispatch};
 
 /// One row, and those that it is measured against, one after another.
 #[derive(Clone, Copy)]
@@ -65,137 +13,61 @@ pub(super) struct Run<'a, T> {
     pub row: &'a [f64],
     pub others: &'a [T],
     pub count: usize,
-    /// The row's mean and the others', if they are to be centred.
-    pub origins: Option<(f64, &'a [f64])>,
+    /// One number for the row and for each of the others, which a term of two planes gets beside
+    /// each cell. Without them it gets zeros.
+    pub norms: Option<(f64, &'a [f64])>,
 }
 
-/// `value` where `size` lies in `range`, and else NaN.
+/// How the terms of one pair must be put together to get the tiles' bits.
+pub(super) mod order {
+    pub const IN_TURN: u8 = 0;
+    /// Even and odd columns apart, as in `Tile::sum_halves`.
+    pub const HALVES: u8 = 1;
+    /// They are counts, whose sum is exact.
+    pub const ANY: u8 = 2;
+    /// The largest is wanted, or else NaN.
+    pub const LARGEST: u8 = 3;
+}
+
 #[inline(always)]
-fn provided<S: Simd>(size: Lanes<S>, range: Range<f64>, value: Lanes<S>) -> Lanes<S> {
-    let within = size.simd_ge(range.start) & size.simd_lt(range.end);
-    within.select(value, Lanes::<S>::splat(size.token(), f64::NAN))
+fn planes<S: Simd, const P: usize>(cells: Lanes<S>, norms: Lanes<S>) -> [Lanes<S>; P] {
+    let mut planes = [norms; P];
+    planes[0] = cells;
+    planes
 }
 
 impl<T: Real> Run<'_, T> {
-    /// Writes the distances, with NaN for those that are not sure, and says whether all are.
     #[inline(always)]
-    pub fn measure<S: Simd>(self, simd: S, formula: Formula, out: &mut [f64; RUN]) -> bool {
-        let (lanes, Formula { metric, weights, total_weight }) = (Lanes::<S>::LEN, formula);
-        let mut sure = true;
-        macro_rules! for_each_vector {
-            ($vectors:literal, |$first:ident| $all_sums:expr, |$sums:pat_param| $distance:expr) => {
-                for $first in (0..self.count).step_by($vectors * lanes) {
-                    for (vector, $sums) in $all_sums.into_iter().enumerate() {
-                        let distances: Lanes<S> = $distance;
-                        sure &= distances.is_nan().all_false();
-                        distances.store_slice(&mut out[$first + vector * lanes..][..lanes]);
-                    }
-                }
-            };
-        }
-        // Two vectors at once if there are so many pairs, or each addition would wait for the last.
-        macro_rules! in_order {
-            ($term:expr, |$sums:pat_param| $distance:expr) => {
-                if self.count > lanes {
-                    for_each_vector!(2, |first| self.sums::<S, _, 2>(simd, $term, first), |$sums| {
-                        $distance
-                    })
-                } else {
-                    for_each_vector!(1, |first| self.sums::<S, _, 1>(simd, $term, first), |$sums| {
-                        $distance
-                    })
-                }
-            };
-        }
-        macro_rules! weighted {
-            ($term:expr, |$sums:pat_param| $distance:expr) => {
-                match weights {
-                    Some(weights) => in_order!(Weighted($term, weights), |$sums| $distance),
-                    None => in_order!($term, |$sums| $distance),
-                }
-            };
-        }
-        const NOT_HUGE: Range<f64> = 0.0..1e280;
-        if let Some((p, r)) = metric.exponents() {
-            match (p, r, weights) {
-                (2.0, 1.0, Some(weights)) => in_order!(WeightedSquaredGap(weights), |[sum]| {
-                    provided::<S>(sum, SAFE_SUMS, sum)
-                }),
-                (2.0, ..) => weighted!(SquaredGap, |[sum]| {
-                    provided::<S>(sum, SAFE_SUMS, if r == 2.0 { sum.sqrt() } else { sum })
-                }),
-                (1.0, ..) => weighted!(Gap, |[sum]| provided::<S>(sum, SAFE_SUMS, sum)),
-                (f64::INFINITY, ..) => in_order!(LargestGapAndProbe, |[largest, probe]| {
-                    probe.is_nan().select(probe, largest)
-                }),
-                _ => unreachable!("this norm has no direct formula"),
-            }
-            return sure;
-        }
-        match metric {
-            Metric::Hamming => weighted!(UnequalAndProbe, |[differ, probe]| {
-                probe.is_nan().select(probe, differ / total_weight)
-            }),
-            Metric::BrayCurtis => weighted!(GapAndTotal, |[gap, total]| {
-                provided::<S>(gap + total, NOT_HUGE, gap / total)
-            }),
-            Metric::Canberra => {
-                weighted!(RelativeGapAndTotal, |[sum, total]| provided::<S>(total, NOT_HUGE, sum))
-            }
-            Metric::SEuclidean { variances } => {
-                let term = SquaredGapOver(variances.as_deref().unwrap_or_default());
-                for_each_vector!(1, |first| [self.halves(simd, term, first)], |[sum]| {
-                    provided::<S>(sum, 1e-200..1e200, sum.sqrt())
-                })
-            }
-            Metric::Cosine | Metric::Correlation => {
-                for_each_vector!(1, |first| [self.halves(simd, Products, first)], |[uv, uu, vv]| {
-                    let cosine = (uv / (uu.sqrt() * vv.sqrt())).max(-1.0).min(1.0);
-                    provided::<S>(
-                        uu,
-                        ORDINARY_SQUARES,
-                        provided::<S>(vv, ORDINARY_SQUARES, -cosine + 1.0),
-                    )
-                })
-            }
-            Metric::Dice => {
-                in_order!(FuzzyDice, |[both, differ]| {
-                    Lanes::<S>::from_fn(simd, |lane| dice(both[lane], differ[lane]))
-                });
-            }
-            _ => {
-                assert!(metric.reads_truths(), "{} has no direct formula", metric.name());
-                weighted!(ContingencyOfTruths, |[both, u, v, neither]| {
-                    Lanes::<S>::from_fn(
-                        simd,
-                        #[inline(always)]
-                        |lane| {
-                            let counts = [both[lane], u[lane], v[lane], neither[lane]];
-                            from_counts(metric, counts, total_weight)
-                        },
-                    )
-                });
-            }
-        }
-        // Counts lose nothing on the way, so their NaN is the answer.
-        sure || *metric == Metric::Dice || metric.reads_truths()
-    }
-
-    #[inline(always)]
-    fn other(&self, index: usize) -> &[T] {
+    pub fn other(&self, index: usize) -> &[T] {
         &self.others[index * self.row.len()..][..self.row.len()]
     }
 
+    /// The others from `first` on, one in each lane, and their norms.
     #[inline(always)]
-    fn abreast<S: Simd>(&self, simd: S, first: usize) -> Abreast<'_, S, T> {
-        Abreast::new(simd, self.others, self.row.len(), first)
+    fn abreast<S: Simd>(&self, simd: S, first: usize) -> (Abreast<'_, S, T>, Lanes<S>) {
+        let norms = match self.norms {
+            Some((_, norms)) => Lanes::<S>::from_fn(
+                simd,
+                #[inline(always)]
+                |lane| norms[(first + lane).min(self.count - 1)],
+            ),
+            None => Lanes::<S>::splat(simd, 0.0),
+        };
+        (Abreast::new(simd, self.others, self.row.len(), first), norms)
     }
 
     #[inline(always)]
-    fn sums<S: Simd, const N: usize, const VECTORS: usize>(
+    fn own<S: Simd, const P: usize>(&self, simd: S, cell: f64) -> [Lanes<S>; P] {
+        let norm = self.norms.map_or(0.0, |(own, _)| own);
+        planes::<S, P>(Lanes::<S>::splat(simd, cell), Lanes::<S>::splat(simd, norm))
+    }
+
+    /// The sums, column after column, for so many `VECTORS` of pairs from `first` on.
+    #[inline(always)]
+    pub fn sums<S: Simd, const P: usize, const N: usize, const VECTORS: usize>(
         &self,
         simd: S,
-        term: impl Term<1, N>,
+        term: impl Term<P, N>,
         first: usize,
     ) -> [[Lanes<S>; N]; VECTORS] {
         let rows = [self.abreast(simd, first), self.abreast(simd, first + Lanes::<S>::LEN)];
@@ -207,11 +79,10 @@ impl<T: Real> Run<'_, T> {
             // Not a loop: the processor foresees each row's loads only if they are its own.
             macro_rules! add_square {
                 ($vector:expr) => {
-                    let columns = rows[$vector].square(left);
+                    let (columns, norms) = (rows[$vector].0.square(left), rows[$vector].1);
                     for at in 0..lanes {
-                        let own = Lanes::<S>::splat(simd, own[at]);
-                        let sums = &mut sums[$vector];
-                        *sums = term.add::<S>(*sums, left + at, [own], [columns[at]]);
+                        let (u, v) = (self.own(simd, own[at]), planes::<S, P>(columns[at], norms));
+                        sums[$vector] = term.add::<S>(sums[$vector], left + at, u, v);
                     }
                 };
             }
@@ -221,33 +92,27 @@ impl<T: Real> Run<'_, T> {
             }
         }
         for (column, &own) in (whole..).zip(&self.row[whole..]) {
-            let own = Lanes::<S>::splat(simd, own);
-            for (sums, rows) in sums.iter_mut().zip(&rows) {
-                *sums = term.add::<S>(*sums, column, [own], [rows.column(column)]);
+            for (sums, (rows, norms)) in sums.iter_mut().zip(&rows) {
+                let others = planes::<S, P>(rows.column(column), *norms);
+                *sums = term.add::<S>(*sums, column, self.own(simd, own), others);
             }
         }
         sums
     }
 
-    /// The sums of `term`, even and odd columns apart as in `Tile::sum_halves`.
+    /// The same for one vector, in [halves](order::HALVES).
     #[inline(always)]
-    fn halves<S: Simd, const N: usize>(
+    pub fn halves<S: Simd, const P: usize, const N: usize>(
         &self,
         simd: S,
-        term: impl Term<1, N>,
+        term: impl Term<P, N>,
         first: usize,
     ) -> [Lanes<S>; N] {
-        let (rows, zero) = (self.abreast(simd, first), Lanes::<S>::splat(simd, 0.0));
-        let (own_mean, means) = match self.origins {
-            Some((own, others)) => {
-                (own, Lanes::<S>::from_fn(simd, |lane| others[(first + lane).min(self.count - 1)]))
-            }
-            None => (0.0, zero),
-        };
+        let ((rows, norms), zero) = (self.abreast(simd, first), Lanes::<S>::splat(simd, 0.0));
         macro_rules! add {
             ($sums:expr, $column:expr, $others:expr) => {{
-                let own = Lanes::<S>::splat(simd, self.row[$column] - own_mean);
-                $sums = term.add::<S>($sums, $column, [own], [$others - means]);
+                let own = self.own(simd, self.row[$column]);
+                $sums = term.add::<S>($sums, $column, own, planes::<S, P>($others, norms));
             }};
         }
         let (mut even, mut odd, columns) = ([zero; N], [zero; N], self.row.len());
@@ -273,41 +138,80 @@ impl<T: Real> Run<'_, T> {
         even
     }
 
+    /// The sums for pairs that are too few to fill a vector. Each pair's columns fill it instead.
     #[inline(never)]
-    pub fn repair(self, metric: &Metric, distances: &mut [f64], job: Job) -> Result<()> {
-        let mut is_left = false;
-        for (index, distance) in distances.iter_mut().enumerate().filter(|(_, d)| d.is_nan()) {
-            match dispatch!(job.level, |_| obvious(metric, self.row, self.other(index))) {
-                Some(found) => *distance = found,
-                None => is_left = true,
+    pub fn lengthwise<const ORDER: u8, const P: usize, const N: usize>(
+        &self,
+        term: impl Term<P, N>,
+        level: Level,
+    ) -> [[f64; 8]; N] {
+        let mut lines = [[0.0; 8]; N];
+        for pair in 0..self.count {
+            let sums = dispatch!(level, |simd| self.along::<_, ORDER, P, N>(simd, term, pair));
+            lines.iter_mut().zip(sums).for_each(|(line, sum)| line[pair..].fill(sum));
+        }
+        lines
+    }
+
+    #[inline(always)]
+    fn along<S: Simd, const ORDER: u8, const P: usize, const N: usize>(
+        &self,
+        simd: S,
+        term: impl Term<P, N>,
+        pair: usize,
+    ) -> [f64; N] {
+        let (lanes, columns, other) = (Lanes::<S>::LEN, self.row.len(), self.other(pair));
+        let (own_norm, norm) = self.norms.map_or((0.0, 0.0), |(own, norms)| (own, norms[pair]));
+        let (own_norm, norm) = (Lanes::<S>::splat(simd, own_norm), Lanes::<S>::splat(simd, norm));
+        // Adding to negative zero changes nothing, so the compiler drops that step.
+        let nothing = [Lanes::<S>::splat(simd, -0.0); N];
+        let (mut totals, mut running) = ([[0.0_f64; N]; 2], nothing);
+        macro_rules! take {
+            ($terms:expr, $lane:expr, $half:expr) => {
+                for (total, terms) in totals[$half].iter_mut().zip(&$terms) {
+                    match terms[$lane] {
+                        next if ORDER != order::LARGEST => *total += next,
+                        next if next > *total || next.is_nan() => *total = next,
+                        _ => {}
+                    }
+                }
+            };
+        }
+        let (keeps_lanes, halves) =
+            (matches!(ORDER, order::ANY | order::LARGEST), 1 + usize::from(ORDER == order::HALVES));
+        let vectors = self.row.chunks_exact(lanes).zip(other.chunks_exact(lanes));
+        for (left, (u, v)) in (0..).step_by(lanes).zip(vectors) {
+            let u = planes::<S, P>(Lanes::<S>::from_slice(simd, u), own_norm);
+            let v = planes::<S, P>(Lanes::<S>::from_fn(simd, |lane| widen(v[lane])), norm);
+            let terms = term.add::<S>(running, Consecutive(left), u, v);
+            if keeps_lanes {
+                running = terms;
+            } else {
+                for lane in 0..lanes {
+                    take!(terms, lane, lane % halves);
+                }
             }
         }
-        if is_left {
-            let row = Matrix::new(self.row, 1, self.row.len())?;
-            let others = Matrix::new(self.others, self.count, self.row.len())?;
-            cdist_packed(row, others, metric, distances, job.serial().silent())?;
+        for lane in 0..if keeps_lanes { lanes } else { 0 } {
+            take!(running, lane, 0);
         }
-        Ok(())
+        let paired = columns / halves * halves;
+        for column in columns / lanes * lanes..columns {
+            let v = planes::<S, P>(Lanes::<S>::splat(simd, widen(other[column])), norm);
+            let terms = term.add::<S>(nothing, column, self.own(simd, self.row[column]), v);
+            if column == paired {
+                totals = [add(totals), [0.0; N]];
+            }
+            match column % halves {
+                0 => take!(terms, 0, 0),
+                _ => take!(terms, 0, 1),
+            }
+        }
+        add(totals)
     }
 }
 
-/// The distance of a pair that the sums left open, if it is one of the common kinds.
 #[inline(always)]
-fn obvious<T: Real>(metric: &Metric, u: &[f64], v: &[T]) -> Option<f64> {
-    let pairs = || u.iter().zip(v).map(|(&u, &v)| (u, widen(v)));
-    let is_either_all = |own: f64, other: f64| {
-        first_invalid(u, |cell| cell == own).is_none()
-            || first_invalid(v, |cell| cell == other).is_none()
-    };
-    let is_undefined = match metric.split_weights().0 {
-        Metric::Cosine => is_either_all(0.0, 0.0),
-        Metric::Correlation => is_either_all(u[0], widen(v[0])),
-        Metric::BrayCurtis => pairs().fold(true, |all, (u, v)| all & (u == 0.0) & (v == 0.0)),
-        Metric::Hamming => false,
-        // The sum of zero between equal rows looks like an underflow.
-        _ if pairs().fold(true, |all, (u, v)| all & (u - v == 0.0)) => return Some(0.0),
-        _ => false,
-    };
-    let has_gap = || pairs().fold(false, |any, (u, v)| any | u.is_nan() | v.is_nan());
-    (is_undefined || has_gap()).then_some(f64::NAN)
+fn add<const N: usize>([even, odd]: [[f64; N]; 2]) -> [f64; N] {
+    std::array::from_fn(|sum| even[sum] + odd[sum])
 }

@@ -5,12 +5,13 @@ use std::ops::{Add, Mul};
 
 use fearless_simd::{Level, f64x8, prelude::*};
 
-use super::{Columns, Kernel, Preparation, largest_magnitude, term, unit_scale};
+use super::{Columns, Kernel, Preparation, largest_magnitude, unit_scale};
 use crate::Real;
 use crate::distance::points::{Line, PANEL};
-use crate::distance::tile::{Lanes, Term, Tile, deal};
+use crate::distance::term::{Lanes, Term, term};
+use crate::distance::tile::{Tile, deal};
 use crate::matrix::widen;
-use crate::simd::{dispatch, sort_key};
+use crate::simd::{dispatch, sort_key, sum_of};
 
 /// Squared lengths of rows that an angle needs no rescaling for.
 pub(crate) const ORDINARY_SQUARES: std::ops::Range<f64> = 1e-120..1e100;
@@ -40,8 +41,7 @@ term!(Product<1, 1>, |[sum], [u], [v]| [sum + u * v]);
 
 impl Angle {
     pub fn new(origin: Origin, mut columns: Columns) -> Self {
-        let total = columns.total_weight();
-        columns.weights.iter_mut().flatten().for_each(|weight| *weight /= total);
+        columns.weights = columns.weights.as_deref().map(shares);
         Self { origin, columns }
     }
 
@@ -159,13 +159,28 @@ fn centre(cells: &mut [f64]) {
     cells.iter_mut().for_each(|cell| *cell -= mean);
 }
 
+/// The `weights` over their sum.
+pub(crate) fn shares(weights: &[f64]) -> Vec<f64> {
+    let total = sum_of(weights, weights, |weight, _| weight);
+    weights.iter().map(|weight| weight / total).collect()
+}
+
+/// The mean under [`shares`] of the weight. That of a constant row is exact.
+#[inline(always)]
+pub(crate) fn weighted_mean(cells: &[impl Real], shares: &[f64]) -> f64 {
+    let anchor = shares.iter().position(|&share| share > 0.0).map_or(0.0, |at| widen(cells[at]));
+    anchor
+        + sum_of(
+            cells,
+            shares,
+            |cell, share| if share > 0.0 { (cell - anchor) * share } else { 0.0 },
+        )
+}
+
 /// Folds weights that sum to 1 into the row, so that a plain dot product is the weighted one.
+#[inline(always)]
 fn weigh(cells: &mut [f64], weights: &[f64], origin: Origin) {
-    let counted = || cells.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
-    // Measuring from a counted cell leaves a constant row exactly zero.
-    let anchor = counted().next().map_or(0.0, |(cell, _)| *cell);
-    let mean = anchor + counted().map(|(cell, weight)| (cell - anchor) * weight).sum::<f64>();
-    let origin = if origin == Origin::Zero { 0.0 } else { mean };
+    let origin = if origin == Origin::Zero { 0.0 } else { weighted_mean(cells, weights) };
     cells
         .iter_mut()
         .zip(weights)

@@ -1,11 +1,14 @@
 //! Metrics that count the columns in which two rows agree.
 
+use std::ops::{Add, Div};
+
 use fearless_simd::{Level, prelude::*, u8x16};
 
 use super::elementary::count;
-use super::{Columns, Kernel, Preparation, copy_row, largest_magnitude, term};
+use super::{Columns, Kernel, Preparation, copy_row, largest_magnitude};
 use crate::distance::Metric;
-use crate::distance::tile::{Lanes, Term, Tile};
+use crate::distance::term::{Lanes, Term, Weighted, term};
+use crate::distance::tile::Tile;
 use crate::simd::{dispatch, lanes_at};
 
 /// A metric of rows read as true and false. Without weights they are packed 64 to a feature.
@@ -78,8 +81,8 @@ term!(
 );
 
 #[inline(always)]
-pub(crate) fn dice(both: f64, differ: f64) -> f64 {
-    differ / (2.0 * both + differ)
+pub(crate) fn dice<T: Copy + Add<Output = T> + Div<Output = T>>(both: T, differ: T) -> T {
+    differ / (both + both + differ)
 }
 
 /// A distance from the counts (both, only the first, only the second, neither) and their total.
@@ -170,7 +173,7 @@ impl Kernel for Counts {
                 tile.sum_in_spans(SharedInNibbles, (self.features(), NIBBLES_IN_A_SUM), add_bytes)
             }
             None => tile.sum(SharedBits, self.features()),
-            Some(weights) => tile.sum(super::Weighted(Contingency, weights), weights.len()),
+            Some(weights) => tile.sum(Weighted(Contingency, weights), weights.len()),
         }
         let all = self.columns.total_weight();
         // An arm for each metric, so that its formula is a constant inside the loop.
@@ -207,7 +210,7 @@ impl Kernel for RawValues {
         }
         match &self.columns.weights {
             None => tile.sum(FuzzyDice, self.columns.count),
-            Some(weights) => tile.sum(super::Weighted(CountedDice, weights), weights.len()),
+            Some(weights) => tile.sum(Weighted(CountedDice, weights), weights.len()),
         }
         tile.finish(|[both, differ], _, _| dice(both, differ));
     }

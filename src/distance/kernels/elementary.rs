@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
 
 use fearless_simd::prelude::*;
 
-use crate::distance::tile::Lanes;
+use crate::distance::term::Lanes;
 
 const TWO_TO_52: f64 = (1u64 << 52) as f64;
 const MANTISSA_BITS: u32 = 52;

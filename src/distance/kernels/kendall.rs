@@ -7,9 +7,10 @@ use fearless_simd::{Level, prelude::*};
 use super::binary::add_set_bits;
 use super::elementary::count;
 use super::inversions::Inversions;
-use super::{Kernel, largest_magnitude, term};
+use super::{Kernel, largest_magnitude};
 use crate::distance::condensed::pair_count;
-use crate::distance::tile::{Lanes, Term, Tile};
+use crate::distance::term::{Lanes, Term, term};
+use crate::distance::tile::Tile;
 use crate::simd::dispatch;
 
 /// For wider rows, counting inversions is quicker.

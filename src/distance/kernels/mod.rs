@@ -5,9 +5,10 @@ pub(super) mod binary;
 pub(super) mod elementary;
 pub(super) mod inversions;
 pub(super) mod kendall;
+mod mahalanobis;
 pub(crate) mod norm;
 pub(super) mod ratio;
-pub(super) mod whitened;
+pub(super) mod standardised;
 
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ use fearless_simd::{Level, f64x8, prelude::*};
 pub(crate) use self::elementary::unit_scale;
 use super::Metric;
 use super::points::{Line, PANEL};
-use super::tile::{Lanes, QUAD, Term, Tile};
+use super::term::{Term, Weighted};
+use super::tile::{QUAD, Tile};
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
 use crate::simd::dispatch;
@@ -35,8 +37,8 @@ pub(crate) trait Kernel: Send + Sync {
         Preparation::ByRow
     }
 
-    /// Turns the cells of a whole panel into its features and returns its norms, just as
-    /// [`prepare`](Self::prepare) would; or else leaves its rows to that.
+    /// Turns the cells of a whole panel, which are its last lines, into its features and returns its
+    /// norms, just as [`prepare`](Self::prepare) would; or else leaves its rows to that.
     fn prepare_panel(&self, _: &mut [Line], _: Level) -> Option<[f64; PANEL]> {
         None
     }
@@ -93,10 +95,10 @@ pub(crate) fn fit(metric: &Metric, tables: &[Matrix], job: Job) -> Result<Arc<dy
         Metric::Spearman => Arc::new(angle::Angle::new(angle::Origin::MeanRank, shape)),
         Metric::Kendall => kendall::kernel(columns),
         Metric::SEuclidean { variances } => {
-            Arc::new(whitened::Standardised::new(variances.as_deref(), tables, tables, job)?)
+            Arc::new(standardised::Standardised::new(variances.as_deref(), tables, tables, job)?)
         }
         Metric::Mahalanobis { inverse_covariance } => {
-            Arc::new(whitened::Mahalanobis::new(inverse_covariance.as_deref(), tables, job)?)
+            Arc::new(mahalanobis::Mahalanobis::new(inverse_covariance.as_deref(), tables, job)?)
         }
         Metric::BrayCurtis => {
             Arc::new(ratio::Ratio { form: ratio::Form::BrayCurtis, columns: shape })
@@ -136,56 +138,6 @@ impl Columns {
 pub(super) fn total_weight(weights: Option<&[f64]>, columns: usize) -> f64 {
     weights.map_or(columns as f64, |weights| weights.iter().sum())
 }
-
-#[derive(Clone, Copy)]
-pub(super) struct Weighted<'a, T>(pub T, pub &'a [f64]);
-
-impl<T: Term<1, N>, const N: usize> Term<1, N> for Weighted<'_, T> {
-    #[inline(always)]
-    fn add<S: Simd>(
-        self,
-        mut sums: [Lanes<S>; N],
-        column: usize,
-        u: [Lanes<S>; 1],
-        v: [Lanes<S>; 1],
-    ) -> [Lanes<S>; N] {
-        // Adding to negative zero changes nothing, so the compiler drops that step.
-        let terms = self.0.add::<S>([Lanes::<S>::splat(u[0].token(), -0.0); N], column, u, v);
-        for (sum, term) in sums.iter_mut().zip(terms) {
-            *sum += term * self.1[column];
-        }
-        sums
-    }
-}
-
-/// Declares a [`Term`] with no arguments: `term!(Name<PLANES, SUMS>, |[sums], [u], [v]| new_sums)`.
-/// For a type that has some: `term!(impl<PLANES, SUMS> for Type, |self, column, [sums], ...| ...)`.
-macro_rules! term {
-    (impl<$planes:literal, $count:literal> for $type:ty, $($flag:ident,)? |$this:ident, $column:pat_param, $sums:pat_param, $u:pat_param, $v:pat_param| $body:expr) => {
-        impl Term<$planes, $count> for $type {
-            $(const $flag: bool = true;)?
-
-            #[inline(always)]
-            fn add<S: Simd>(
-                $this,
-                $sums: [Lanes<S>; $count],
-                $column: usize,
-                $u: [Lanes<S>; $planes],
-                $v: [Lanes<S>; $planes],
-            ) -> [Lanes<S>; $count] {
-                $body
-            }
-        }
-    };
-    ($(#[$doc:meta])* $name:ident<$planes:literal, $count:literal>, $($flag:ident,)? |$sums:pat_param, $u:pat_param, $v:pat_param| $body:expr) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy)]
-        pub(crate) struct $name;
-
-        term!(impl<$planes, $count> for $name, $($flag,)? |self, _, $sums, $u, $v| $body);
-    };
-}
-pub(crate) use term;
 
 /// The largest magnitude in `cells`, or NaN if one is NaN.
 #[inline(always)]

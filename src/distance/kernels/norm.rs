@@ -3,8 +3,9 @@
 use fearless_simd::{Level, prelude::*};
 
 use super::elementary::{pow, unit_scale};
-use super::{Columns, Extent, Kernel, Preparation, copy_row, term};
-use crate::distance::tile::{Lanes, Term, Tile};
+use super::{Columns, Extent, Kernel, Preparation, copy_row};
+use crate::distance::term::{Lanes, Term, term};
+use crate::distance::tile::Tile;
 
 /// A sum outside this range may have lost terms to overflow or underflow.
 pub(crate) const SAFE_SUMS: std::ops::Range<f64> = 1e-280..1e300;
@@ -26,7 +27,7 @@ term!(LargestGap<1, 1>, IS_BOUND_BY_GAPS, |[largest], [u], [v]| [largest.max((u 
 pub(crate) struct WeightedSquaredGap<'a>(pub &'a [f64]);
 
 term!(impl<1, 1> for WeightedSquaredGap<'_>, |self, column, [sum], [u], [v]| {
-    [sum + (u - v) * self.0[column] * (u - v)]
+    [sum + (u - v) * column.of(u.token(), self.0) * (u - v)]
 });
 
 #[derive(Clone, Copy)]

@@ -3,8 +3,9 @@
 use fearless_simd::{Level, prelude::*};
 
 use super::elementary::ln;
-use super::{Columns, Kernel, Preparation, copy_row, largest_magnitude, term, unit_scale};
-use crate::distance::tile::{Lanes, Term, Tile};
+use super::{Columns, Kernel, Preparation, copy_row, largest_magnitude, unit_scale};
+use crate::distance::term::{Lanes, Term, term};
+use crate::distance::tile::Tile;
 use crate::simd::dispatch;
 
 #[derive(PartialEq)]
@@ -88,6 +89,14 @@ pub(super) struct JensenShannon {
     pub columns: usize,
 }
 
+/// The entropies of closer rows cancel.
+pub(crate) const CLOSEST_BY_ENTROPIES: f64 = 2e-3;
+
+#[inline(always)]
+pub(crate) fn with_entropy<S: Simd>(shares: Lanes<S>) -> [Lanes<S>; 2] {
+    [shares, shares * ln::<S>(shares)]
+}
+
 term!(Divergence<2, 1>, |[sum], [p, p_ln_p], [q, q_ln_q]| {
     [sum + ((p_ln_p + q_ln_q) - (p + q) * ln::<S>((p + q) * 0.5))]
 });
@@ -121,7 +130,7 @@ impl Kernel for JensenShannon {
         let (first, second) = (tile.first, tile.second);
         tile.sum(Divergence, self.columns);
         tile.finish(|[sum], u, v| if u + v > 0.0 { u + v } else { (sum / 2.0).sqrt() });
-        // The entropies of close rows cancel. This form of the same sum does not.
+        // This form of the same sum does not cancel.
         let careful = |row, column| {
             let shares = first.features_of(row).zip(second.features_of(column)).step_by(2);
             let terms = shares.filter(|(p, q)| p != q).map(|(p, q)| match (p - q) / (p + q) {
@@ -133,7 +142,7 @@ impl Kernel for JensenShannon {
             });
             (terms.fold(0.0, |sum, term| sum + term) / 2.0).sqrt()
         };
-        tile.repair(|distance, _, _| distance < 2e-3 || distance.is_nan(), careful);
+        tile.repair(|distance, _, _| distance < CLOSEST_BY_ENTROPIES || distance.is_nan(), careful);
     }
 }
 
@@ -142,7 +151,7 @@ fn with_entropies<S: Simd>(simd: S, shares: &[f64], features: &mut [[f64; 2]]) {
     let lanes = Lanes::<S>::LEN;
     for (shares, features) in shares.chunks(lanes).zip(features.chunks_mut(lanes)) {
         let shares = Lanes::<S>::from_fn(simd, |lane| shares[lane.min(shares.len() - 1)]);
-        let entropies = shares * ln::<S>(shares);
+        let [shares, entropies] = with_entropy::<S>(shares);
         for (lane, feature) in features.iter_mut().enumerate() {
             *feature = [shares[lane], entropies[lane]];
         }

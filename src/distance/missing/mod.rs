@@ -13,7 +13,7 @@ use super::Metric;
 use super::condensed::Condensed;
 use super::defined::{NO_VARIANCE, ensure_zeros_and_ones};
 use super::kernels::inversions::Inversions;
-use super::kernels::whitened::Standardised;
+use super::kernels::standardised::Standardised;
 use super::kernels::{self, Extent, Kernel};
 use super::pairwise::{condensed, condensed_of};
 use super::points::{PANEL, Points};

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use fearless_simd::{Level, prelude::*};
 
 use super::is_flat;
+use crate::distance::kernels::Kernel;
 use crate::distance::kernels::binary::add_set_bits;
 use crate::distance::kernels::elementary::count;
 use crate::distance::kernels::kendall::{self, distance};
-use crate::distance::kernels::{Kernel, term};
-use crate::distance::tile::{Lanes, Term, Tile};
+use crate::distance::term::{Lanes, Term, term};
+use crate::distance::tile::Tile;
 
 /// For wider rows, counting inversions is quicker.
 pub(super) const MOST_COLUMNS: usize = 160;

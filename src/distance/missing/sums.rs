@@ -9,8 +9,9 @@ use crate::distance::kernels::norm::{
     Gap, GapToThe, GapToTheHalves, LargestGap, SAFE_SUMS, SquaredGap,
 };
 use crate::distance::kernels::ratio::{GapAndTotal, RelativeGap};
-use crate::distance::kernels::{Extent, Kernel, term};
-use crate::distance::tile::{Lanes, Term, Tile};
+use crate::distance::kernels::{Extent, Kernel};
+use crate::distance::term::{Column, Lanes, Term, term};
+use crate::distance::tile::Tile;
 
 /// Features are the cells, NaN included, each over its column's divisor.
 pub(super) struct Sums {
@@ -30,12 +31,12 @@ impl<T: Term<1, N>, const N: usize, const M: usize> Term<1, M> for WherePresent<
     fn add<S: Simd>(
         self,
         mut sums: [Lanes<S>; M],
-        column: usize,
+        column: impl Column,
         [u]: [Lanes<S>; 1],
         [v]: [Lanes<S>; 1],
     ) -> [Lanes<S>; M] {
         let (absent, zero) = (u.is_nan() | v.is_nan(), Lanes::<S>::splat(u.token(), 0.0));
-        let weight = Lanes::<S>::splat(u.token(), self.1[column]);
+        let weight = column.of(u.token(), self.1);
         let terms = self.0.add::<S>([Lanes::<S>::splat(u.token(), -0.0); N], column, [u], [v]);
         for (sum, term) in sums.iter_mut().zip(terms) {
             *sum += absent.select(zero, term * weight);

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use crate::Real;
-use crate::distance::tile::Lanes;
+use crate::distance::term::Lanes;
 use crate::matrix::widen;
 use crate::simd::set_bits;
 

@@ -7,7 +7,7 @@ use super::scan::{self, Nearest, PADDING};
 use super::update::{Clusters, Stretch, Update};
 use crate::distance::Condensed;
 use crate::distance::condensed::row_span;
-use crate::distance::tile::Lanes;
+use crate::distance::term::Lanes;
 use crate::linkage::{Method, Options};
 use crate::matrix::{widen, with_slice};
 use crate::simd::transposed;

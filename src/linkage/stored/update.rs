@@ -5,7 +5,7 @@
 use fearless_simd::prelude::*;
 
 use crate::distance::kernels::unit_scale;
-use crate::distance::tile::{Lanes, fuses};
+use crate::distance::term::{Lanes, fuses};
 use crate::linkage::method::pairs;
 use crate::linkage::{Method, Options};
 

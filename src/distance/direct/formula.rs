@@ -1,0 +1,364 @@
+//! Each metric as the sums of a [`Run`], with a guard that tells when the tiles would do more.
+
+use std::ops::Range;
+
+use fearless_simd::{Level, prelude::*};
+
+use super::run::Run;
+use super::run::order::{ANY, HALVES, IN_TURN, LARGEST};
+use crate::distance::Metric;
+use crate::distance::kernels::angle::{ORDINARY_SQUARES, mean, shares, weighted_mean};
+use crate::distance::kernels::binary::{
+    Contingency, CountedDice, FuzzyDice, Unequal, dice, from_counts,
+};
+use crate::distance::kernels::norm::{
+    Gap, GapToThe, GapToTheHalves, SAFE_SUMS, SquaredGap, WeightedSquaredGap,
+};
+use crate::distance::kernels::ratio::{
+    CLOSEST_BY_ENTROPIES, Divergence, GapAndTotal, RelativeGap, with_entropy,
+};
+use crate::distance::kernels::standardised::SquaredGapOver;
+use crate::distance::kernels::total_weight;
+use crate::distance::pairwise::cdist_packed;
+use crate::distance::term::{Lanes, Term, Weighted, term};
+use crate::job::Job;
+use crate::matrix::widen;
+use crate::simd::{dispatch, first_invalid};
+use crate::{Matrix, Real, Result};
+
+/// Distances computed before they are stored.
+pub(super) const RUN: usize = 64;
+const NOT_HUGE: Range<f64> = 0.0..1e280;
+
+// A probe shows the NaN or the infinity that a term would swallow.
+term!(LargestGapAndProbe<1, 2>, |[largest, probe], [u], [v]| {
+    [largest.max((u - v).abs()), probe + (u - v).abs()]
+});
+term!(UnequalAndProbe<1, 2>, |[differ, probe], [u], [v]| {
+    [Unequal.add::<S>([differ], 0, [u], [v])[0], probe + v * u]
+});
+term!(
+    /// The probe counts the columns, or adds up their weights.
+    UnequalOfAll<1, 2>,
+    |[differ, all], [u], [v]| [Unequal.add::<S>([differ], 0, [u], [v])[0], all + (probe::<S>(u, v) + 1.0)]
+);
+term!(ProbedDice<1, 2>, |[both, differ], [u], [v]| {
+    CountedDice.add::<S>([both + probe::<S>(u, v), differ], 0, [u], [v])
+});
+term!(RelativeGapAndTotal<1, 2>, |[sum, total], [u], [v]| {
+    [RelativeGap.add::<S>([sum], 0, [u], [v])[0], total + (u.abs() + v.abs())]
+});
+term!(ContingencyOfTruths<1, 4>, |counts, [u], [v]| {
+    Contingency.add::<S>(counts, 0, [truth::<S>(u)], [truth::<S>(v)])
+});
+term!(DivergenceOfShares<2, 1>, |sum, [u, u_total], [v, v_total]| {
+    Divergence.add::<S>(sum, 0, with_entropy::<S>(u / u_total), with_entropy::<S>(v / v_total))
+});
+term!(Products<2, 3>, |sums, [u, u_mean], [v, v_mean]| products::<S>(sums, u - u_mean, v - v_mean));
+
+/// [`Products`] with each column's share of the weight.
+#[derive(Clone, Copy)]
+struct WeighedProducts<'a>(&'a [f64]);
+
+term!(impl<2, 3> for WeighedProducts<'_>, |self, column, sums, [u, u_mean], [v, v_mean]| {
+    let root = column.of(u.token(), self.0).sqrt();
+    products::<S>(sums, (u - u_mean) * root, (v - v_mean) * root)
+});
+
+/// A power of the gap, which is NaN for huge cells.
+#[derive(Clone, Copy)]
+struct Power(f64, Option<GapToTheHalves>);
+
+term!(impl<1, 1> for Power, |self, _, [sum], [u], [v]| {
+    let sum = [sum + probe::<S>(u * 4.0, v * 4.0)];
+    match self.1 {
+        Some(term) => term.add::<S>(sum, 0, [u], [v]),
+        None => GapToThe(self.0).add::<S>(sum, 0, [u], [v]),
+    }
+});
+
+/// Zero, or NaN unless the gap is finite.
+#[inline(always)]
+fn probe<S: Simd>(u: Lanes<S>, v: Lanes<S>) -> Lanes<S> {
+    (u - v) * 0.0
+}
+
+#[inline(always)]
+fn products<S: Simd>([uv, uu, vv]: [Lanes<S>; 3], u: Lanes<S>, v: Lanes<S>) -> [Lanes<S>; 3] {
+    [uv + u * v, uu + u * u, vv + v * v]
+}
+
+/// 1 for a number that is not zero. NaN stays.
+#[inline(always)]
+fn truth<S: Simd>(cells: Lanes<S>) -> Lanes<S> {
+    cells.abs().simd_gt(0.0).select(Lanes::<S>::splat(cells.token(), 1.0), cells.abs())
+}
+
+/// `value` where `size` lies in `range`, and else NaN.
+#[inline(always)]
+fn provided<S: Simd>(size: Lanes<S>, range: Range<f64>, value: Lanes<S>) -> Lanes<S> {
+    let within = size.simd_ge(range.start) & size.simd_lt(range.end);
+    within.select(value, Lanes::<S>::splat(size.token(), f64::NAN))
+}
+
+/// The sum of a row that is plainly a distribution, and else NaN.
+#[inline(always)]
+fn mass(cells: &[impl Real]) -> f64 {
+    let total: f64 = cells.iter().map(|&cell| widen(cell)).sum();
+    let is_plain = first_invalid(cells, |cell| cell >= 0.0).is_none();
+    if is_plain && (1e-100..1e100).contains(&total) { total } else { f64::NAN }
+}
+
+/// A metric apart from its weights.
+pub(super) struct Formula<'a> {
+    whole: &'a Metric,
+    metric: &'a Metric,
+    weights: Option<&'a [f64]>,
+    /// The weights over their sum, for an angle.
+    shares: Option<Vec<f64>>,
+    total_weight: f64,
+}
+
+impl<'a> Formula<'a> {
+    pub fn new(whole: &'a Metric, columns: usize) -> Self {
+        let (metric, weights) = whole.split_weights();
+        let is_angle = matches!(metric, Metric::Cosine | Metric::Correlation);
+        let shares = weights.filter(|_| is_angle).map(shares);
+        // Adding up many weights takes as long as a pair does.
+        let is_share = matches!(metric, Metric::RogersTanimoto | Metric::RussellRao);
+        let total_weight = total_weight(weights.filter(|_| is_share), columns);
+        Self { whole, metric, weights, shares, total_weight }
+    }
+
+    /// Whether each row needs its [`norm`](Self::norm).
+    pub fn has_norms(&self) -> bool {
+        matches!(self.metric, Metric::Correlation | Metric::JensenShannon)
+    }
+
+    /// What the row is centred on, or divided by.
+    #[inline(always)]
+    pub fn norm(&self, cells: &[impl Real]) -> f64 {
+        match (self.metric, &self.shares) {
+            (Metric::JensenShannon, _) => mass(cells),
+            (_, Some(shares)) => weighted_mean(cells, shares),
+            (_, None) => mean(cells),
+        }
+    }
+
+    /// Whether a term takes much longer than its addition.
+    pub fn is_costly(&self) -> bool {
+        let is_power = |(p, _)| ![1.0, 2.0, f64::INFINITY].contains(&p);
+        self.metric.exponents().is_some_and(is_power)
+            || matches!(self.metric, Metric::JensenShannon)
+            || self.shares.is_some()
+    }
+
+    /// Writes the distances of the `run`.
+    pub fn measure<T: Real>(&self, run: Run<T>, out: &mut [f64; RUN], job: Job) -> Result<()> {
+        // Filling lanes that no pair needs takes longer than a plain sum does.
+        let level = if run.count == 2 && !self.is_costly() { Level::baseline() } else { job.level };
+        if dispatch!(level, |simd| self.estimate(simd, run, out)) {
+            return Ok(());
+        }
+        self.repair(run, &mut out[..run.count], job)
+    }
+
+    /// Writes the distances, with NaN for those that are not sure, and says whether all are.
+    #[inline(always)]
+    fn estimate<S: Simd, T: Real>(&self, simd: S, run: Run<T>, out: &mut [f64; RUN]) -> bool {
+        let (lanes, &Self { metric, weights, total_weight, .. }) = (Lanes::<S>::LEN, self);
+        let is_lengthwise = run.count == 1 || (run.count < lanes && self.is_costly());
+        let mut sure = true;
+        macro_rules! for_each_vector {
+            ($vectors:literal, |$first:ident| $all_sums:expr, |$sums:pat_param| $distance:expr) => {
+                for $first in (0..run.count).step_by($vectors * lanes) {
+                    for (vector, $sums) in $all_sums.into_iter().enumerate() {
+                        let distances: Lanes<S> = $distance;
+                        sure &= distances.is_nan().all_false();
+                        distances.store_slice(&mut out[$first + vector * lanes..][..lanes]);
+                    }
+                }
+            };
+        }
+        macro_rules! one_vector {
+            ($order:ident, $term:expr, |$first:ident| $abreast:expr, |$sums:pat_param| $distance:expr) => {
+                for_each_vector!(
+                    1,
+                    |$first| [match is_lengthwise {
+                        true => load(simd, run.lengthwise::<$order, _, _>($term, simd.level())),
+                        false => $abreast,
+                    }],
+                    |$sums| $distance
+                )
+            };
+        }
+        macro_rules! halves {
+            ($term:expr, |$sums:pat_param| $distance:expr) => {
+                one_vector!(HALVES, $term, |first| run.halves(simd, $term, first), |$sums| {
+                    $distance
+                })
+            };
+        }
+        macro_rules! costly {
+            ($order:ident, $term:expr, |$sums:pat_param| $distance:expr) => {
+                one_vector!(
+                    $order,
+                    $term,
+                    |first| run.sums::<S, _, _, 1>(simd, $term, first)[0],
+                    |$sums| $distance
+                )
+            };
+        }
+        // Two vectors at once if there are so many pairs, or each addition would wait for the last.
+        macro_rules! cheap {
+            ($order:ident, $term:expr, |$sums:pat_param| $distance:expr) => {
+                if run.count > lanes {
+                    for_each_vector!(
+                        2,
+                        |first| run.sums::<S, _, _, 2>(simd, $term, first),
+                        |$sums| { $distance }
+                    )
+                } else {
+                    costly!($order, $term, |$sums| $distance)
+                }
+            };
+        }
+        macro_rules! weighted {
+            ($sum:ident, $order:ident, $term:expr, |$sums:pat_param| $distance:expr) => {
+                match weights {
+                    Some(weights) => $sum!(IN_TURN, Weighted($term, weights), |$sums| $distance),
+                    None => $sum!($order, $term, |$sums| $distance),
+                }
+            };
+        }
+        if let Some((p, r)) = metric.exponents() {
+            let safe = |sum| provided::<S>(sum, SAFE_SUMS, sum);
+            match (p, r, weights) {
+                (2.0, 1.0, Some(weights)) => {
+                    cheap!(IN_TURN, WeightedSquaredGap(weights), |[sum]| safe(sum))
+                }
+                (2.0, ..) => weighted!(cheap, IN_TURN, SquaredGap, |[sum]| safe(sum)),
+                (1.0, ..) => weighted!(cheap, IN_TURN, Gap, |[sum]| safe(sum)),
+                (f64::INFINITY, ..) => {
+                    cheap!(LARGEST, LargestGapAndProbe, |[largest, probe]| {
+                        probe.is_nan().select(probe, largest)
+                    });
+                    return sure;
+                }
+                _ => {
+                    let power = Power(p, GapToTheHalves::new(p));
+                    weighted!(costly, IN_TURN, power, |[sum]| safe(sum))
+                }
+            }
+            match r {
+                1.0 => {}
+                2.0 => out[..run.count].iter_mut().for_each(|sum| *sum = sum.sqrt()),
+                _ => out[..run.count].iter_mut().for_each(|sum| *sum = sum.powf(1.0 / r)),
+            }
+            return sure;
+        }
+        match (metric, weights) {
+            (Metric::Hamming, None) => cheap!(ANY, UnequalAndProbe, |[differ, probe]| {
+                probe.is_nan().select(probe, differ / total_weight)
+            }),
+            (Metric::Hamming, Some(weights)) => {
+                cheap!(IN_TURN, Weighted(UnequalOfAll, weights), |[differ, all]| differ / all)
+            }
+            (Metric::BrayCurtis, _) => weighted!(cheap, IN_TURN, GapAndTotal, |[gap, total]| {
+                provided::<S>(gap + total, NOT_HUGE, gap / total)
+            }),
+            (Metric::Canberra, _) => {
+                weighted!(costly, IN_TURN, RelativeGapAndTotal, |[sum, total]| {
+                    provided::<S>(total, NOT_HUGE, sum)
+                })
+            }
+            (Metric::JensenShannon, _) => costly!(IN_TURN, DivergenceOfShares, |[sum]| {
+                let distance = (sum / 2.0).sqrt();
+                provided::<S>(distance, CLOSEST_BY_ENTROPIES..f64::INFINITY, distance)
+            }),
+            (Metric::SEuclidean { variances }, _) => {
+                let term = SquaredGapOver(variances.as_deref().unwrap_or_default());
+                halves!(term, |[sum]| provided::<S>(sum, 1e-200..1e200, sum.sqrt()))
+            }
+            (Metric::Cosine | Metric::Correlation, _) => match &self.shares {
+                Some(shares) => halves!(WeighedProducts(shares), |sums| angle::<S>(sums)),
+                None => halves!(Products, |sums| angle::<S>(sums)),
+            },
+            (Metric::Dice, None) => cheap!(IN_TURN, FuzzyDice, |[both, differ]| dice(both, differ)),
+            (Metric::Dice, Some(weights)) => {
+                costly!(IN_TURN, Weighted(ProbedDice, weights), |[both, differ]| dice(both, differ))
+            }
+            _ => {
+                assert!(metric.reads_truths(), "{} has no direct formula", metric.name());
+                weighted!(costly, ANY, ContingencyOfTruths, |[both, u, v, neither]| {
+                    Lanes::<S>::from_fn(
+                        simd,
+                        #[inline(always)]
+                        |lane| {
+                            let counts = [both[lane], u[lane], v[lane], neither[lane]];
+                            from_counts(metric, counts, total_weight)
+                        },
+                    )
+                })
+            }
+        }
+        // Counts lose nothing on the way, so their NaN is the answer.
+        sure || *self.whole == Metric::Dice || metric.reads_truths()
+    }
+
+    #[inline(never)]
+    fn repair<T: Real>(&self, run: Run<T>, distances: &mut [f64], job: Job) -> Result<()> {
+        let mut is_left = false;
+        for (index, distance) in distances.iter_mut().enumerate().filter(|(_, d)| d.is_nan()) {
+            match dispatch!(job.level, |_| obvious(self.metric, run.row, run.other(index))) {
+                Some(found) => *distance = found,
+                None => is_left = true,
+            }
+        }
+        if is_left {
+            let row = Matrix::new(run.row, 1, run.row.len())?;
+            let others = Matrix::new(run.others, run.count, run.row.len())?;
+            cdist_packed(row, others, self.whole, distances, job.serial().silent())?;
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn load<S: Simd, const N: usize>(simd: S, lines: [[f64; 8]; N]) -> [Lanes<S>; N] {
+    let mut vectors = [Lanes::<S>::splat(simd, 0.0); N];
+    for (vector, line) in vectors.iter_mut().zip(lines) {
+        *vector = Lanes::<S>::from_slice(simd, &line[..Lanes::<S>::LEN]);
+    }
+    vectors
+}
+
+#[inline(always)]
+fn angle<S: Simd>([uv, uu, vv]: [Lanes<S>; 3]) -> Lanes<S> {
+    let cosine = (uv / (uu.sqrt() * vv.sqrt())).max(-1.0).min(1.0);
+    provided::<S>(uu, ORDINARY_SQUARES, provided::<S>(vv, ORDINARY_SQUARES, -cosine + 1.0))
+}
+
+/// The distance of a pair that the sums left open, if it is one of the common kinds.
+#[inline(always)]
+fn obvious<T: Real>(metric: &Metric, u: &[f64], v: &[T]) -> Option<f64> {
+    let pairs = || u.iter().zip(v).map(|(&u, &v)| (u, widen(v)));
+    let is_either_all = |own: f64, other: f64| {
+        first_invalid(u, |cell| cell == own).is_none()
+            || first_invalid(v, |cell| cell == other).is_none()
+    };
+    let is_undefined = match metric {
+        Metric::Cosine => is_either_all(0.0, 0.0),
+        Metric::Correlation => is_either_all(u[0], widen(v[0])),
+        Metric::BrayCurtis | Metric::Dice => {
+            pairs().fold(true, |all, (u, v)| all & (u == 0.0) & (v == 0.0))
+        }
+        Metric::Hamming => false,
+        Metric::JensenShannon if mass(u).is_nan() => false,
+        // The sum of zero between equal rows looks like an underflow.
+        _ if pairs().fold(true, |all, (u, v)| all & (u - v == 0.0)) => return Some(0.0),
+        _ => false,
+    };
+    let has_gap = || pairs().fold(false, |any, (u, v)| any | u.is_nan() | v.is_nan());
+    (is_undefined || has_gap()).then_some(f64::NAN)
+}
