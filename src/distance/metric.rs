@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
-use crate::simd::first_invalid;
+use fearless_simd::Level;
+
+use crate::simd::{dispatch, first_invalid};
 use crate::{Error, Result};
 
 /// How far apart two rows `u` and `v` are. Definitions are those of `scipy.spatial.distance`.
@@ -200,9 +202,9 @@ impl Metric {
                     ));
                 }
                 ensure_len(weights, columns, "w")?;
+                let is_usable = |weight| (weight >= 0.0) & (weight <= f64::MAX);
                 let usable =
-                    first_invalid(weights, |weight| (weight >= 0.0) & (weight < f64::INFINITY))
-                        .is_none();
+                    dispatch!(Level::new(), |_| first_invalid(weights, is_usable)).is_none();
                 ensure(usable, "w", "weights must all be finite and non-negative")?;
                 metric.validate(columns)
             }

@@ -234,18 +234,6 @@ fn store_in_passing(
     job.for_each_with(blocks(many.rows(), size), || Ok(Vec::new()), store).map(drop)
 }
 
-/// [`cdist_into`] by way of tiles, however few the pairs.
-pub(super) fn cdist_packed(
-    first: Matrix,
-    second: Matrix,
-    metric: &Metric,
-    out: &mut [f64],
-    job: Job,
-) -> Result<()> {
-    let (first, second) = Points::pair(first, second, metric, job)?;
-    store(&first, &second, &Places::overwriting(out, Pairs::All, second.len()), job)
-}
-
 fn store(first: &Points, second: &Points, places: &Places, job: Job) -> Result<()> {
     let (height, width) = tile_shape(first);
     // Cheap sums are bound by the cache, and a flat tile stays in its first level.

@@ -19,15 +19,16 @@ use crate::distance::kernels::ratio::{
 };
 use crate::distance::kernels::standardised::SquaredGapOver;
 use crate::distance::kernels::total_weight;
-use crate::distance::pairwise::cdist_packed;
+use crate::distance::pairwise::rectangle;
+use crate::distance::points::Points;
 use crate::distance::term::{Lanes, Term, Weighted, term};
 use crate::job::Job;
 use crate::matrix::widen;
 use crate::simd::{dispatch, first_invalid};
-use crate::{Matrix, Real, Result};
+use crate::{Matrix, Real, Result, memory};
 
 /// Distances computed before they are stored.
-pub(super) const RUN: usize = 64;
+pub(super) const RUN: usize = 256;
 const NOT_HUGE: Range<f64> = 0.0..1e280;
 
 // A probe shows the NaN or the infinity that a term would swallow.
@@ -157,25 +158,29 @@ impl<'a> Formula<'a> {
     pub fn measure<T: Real>(&self, run: Run<T>, out: &mut [f64; RUN], job: Job) -> Result<()> {
         // Filling lanes that no pair needs takes longer than a plain sum does.
         let level = if run.count == 2 && !self.is_costly() { Level::baseline() } else { job.level };
-        if dispatch!(level, |simd| self.estimate(simd, run, out)) {
+        let has_nan = dispatch!(level, |simd| {
+            self.estimate(simd, run, out);
+            out[..run.count].iter().fold(false, |any, distance| any | distance.is_nan())
+        });
+        // Counts lose nothing on the way, so their NaN is the answer.
+        if !has_nan || *self.whole == Metric::Dice || self.metric.reads_truths() {
             return Ok(());
         }
         self.repair(run, &mut out[..run.count], job)
     }
 
-    /// Writes the distances, with NaN for those that are not sure, and says whether all are.
+    /// Writes the distances, with NaN for those that are not sure.
     #[inline(always)]
-    fn estimate<S: Simd, T: Real>(&self, simd: S, run: Run<T>, out: &mut [f64; RUN]) -> bool {
+    fn estimate<S: Simd, T: Real>(&self, simd: S, run: Run<T>, out: &mut [f64; RUN]) {
         let (lanes, &Self { metric, weights, total_weight, .. }) = (Lanes::<S>::LEN, self);
         let is_lengthwise = run.count == 1 || (run.count < lanes && self.is_costly());
-        let mut sure = true;
         macro_rules! for_each_vector {
             ($vectors:literal, |$first:ident| $all_sums:expr, |$sums:pat_param| $distance:expr) => {
                 for $first in (0..run.count).step_by($vectors * lanes) {
                     for (vector, $sums) in $all_sums.into_iter().enumerate() {
                         let distances: Lanes<S> = $distance;
-                        sure &= distances.is_nan().all_false();
-                        distances.store_slice(&mut out[$first + vector * lanes..][..lanes]);
+                        let start = run.start::<S>($first + vector * lanes);
+                        distances.store_slice(&mut out[start..][..lanes]);
                     }
                 }
             };
@@ -243,7 +248,7 @@ impl<'a> Formula<'a> {
                     cheap!(LARGEST, LargestGapAndProbe, |[largest, probe]| {
                         probe.is_nan().select(probe, largest)
                     });
-                    return sure;
+                    return;
                 }
                 _ => {
                     let power = Power(p, GapToTheHalves::new(p));
@@ -255,7 +260,7 @@ impl<'a> Formula<'a> {
                 2.0 => out[..run.count].iter_mut().for_each(|sum| *sum = sum.sqrt()),
                 _ => out[..run.count].iter_mut().for_each(|sum| *sum = sum.powf(1.0 / r)),
             }
-            return sure;
+            return;
         }
         match (metric, weights) {
             (Metric::Hamming, None) => cheap!(ANY, UnequalAndProbe, |[differ, probe]| {
@@ -302,24 +307,29 @@ impl<'a> Formula<'a> {
                 })
             }
         }
-        // Counts lose nothing on the way, so their NaN is the answer.
-        sure || *self.whole == Metric::Dice || metric.reads_truths()
     }
 
     #[inline(never)]
     fn repair<T: Real>(&self, run: Run<T>, distances: &mut [f64], job: Job) -> Result<()> {
-        let mut is_left = false;
+        let (columns, mut left) = (run.row.len(), Vec::new());
         for (index, distance) in distances.iter_mut().enumerate().filter(|(_, d)| d.is_nan()) {
             match dispatch!(job.level, |_| obvious(self.metric, run.row, run.other(index))) {
                 Some(found) => *distance = found,
-                None => is_left = true,
+                None => left.push(index),
             }
         }
-        if is_left {
-            let row = Matrix::new(run.row, 1, run.row.len())?;
-            let others = Matrix::new(run.others, run.count, run.row.len())?;
-            cdist_packed(row, others, self.whole, distances, job.serial().silent())?;
+        if left.is_empty() {
+            return Ok(());
         }
+        let mut cells = memory::reserved("a copy of some rows", left.len(), columns)?;
+        left.iter().for_each(|&index| cells.extend_from_slice(run.other(index)));
+        let (row, others) =
+            (Matrix::new(run.row, 1, columns)?, Matrix::new(&cells, left.len(), columns)?);
+        let job = job.serial().silent();
+        let (row, others) = Points::pair(row, others, self.whole, job)?;
+        left.into_iter()
+            .zip(rectangle(&row, &others, job)?)
+            .for_each(|(at, found)| distances[at] = found);
         Ok(())
     }
 }

@@ -47,14 +47,16 @@ impl<'a> Direct<'a> {
         let (per_term, per_cell, per_row) = match metric.split_weights() {
             // Under a maximum, a weight only says whether its column counts.
             (Chebyshev | Minkowski { p: f64::INFINITY }, Some(weights))
-                if first_invalid(weights, |weight| weight != 0.0).is_some() =>
+                if dispatch!(job.level, |_| first_invalid(weights, |w| w != 0.0)).is_some() =>
             {
                 return Ok(None);
             }
             (norm, _) if norm.exponents().is_some_and(|(p, _)| p > 0.0) => (1, 5, 70),
             (Hamming | BrayCurtis | Canberra, _) => (1, 4, 80),
-            (Dice, _) => (2, 1, 150),
-            (counting, _) if counting.reads_truths() => (2, 1, 150),
+            (Dice, None) => (1, 2, 150),
+            (Dice, Some(_)) => (2, 4, 150),
+            (counting, None) if counting.reads_truths() => (2, 1, 150),
+            (counting, Some(_)) if counting.reads_truths() => (2, 6, 150),
             (Cosine, None) => (2, 6, 110),
             (Correlation, None) => (3, 7, 70),
             (Cosine | Correlation, Some(_)) => (4, 12, 200),

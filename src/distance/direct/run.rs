@@ -42,18 +42,30 @@ impl<T: Real> Run<'_, T> {
         &self.others[index * self.row.len()..][..self.row.len()]
     }
 
-    /// The others from `first` on, one in each lane, and their norms.
+    /// Where a vector of pairs that would start at `first` does. The last overlaps the one before.
     #[inline(always)]
-    fn abreast<S: Simd>(&self, simd: S, first: usize) -> (Abreast<'_, S, T>, Lanes<S>) {
+    pub fn start<S: Simd>(&self, first: usize) -> usize {
+        first.min(self.count.saturating_sub(Lanes::<S>::LEN))
+    }
+
+    /// The others from the [`start`](Self::start) on, one in each lane, and their norms.
+    #[inline(always)]
+    fn abreast<S: Simd, const P: usize>(
+        &self,
+        simd: S,
+        first: usize,
+    ) -> (Abreast<'_, S, T>, Lanes<S>) {
+        let (first, rows) = (self.start::<S>(first), self.count.min(Lanes::<S>::LEN));
         let norms = match self.norms {
-            Some((_, norms)) => Lanes::<S>::from_fn(
+            Some((_, norms)) if P > 1 => Lanes::<S>::from_fn(
                 simd,
                 #[inline(always)]
-                |lane| norms[(first + lane).min(self.count - 1)],
+                |lane| norms[first..][..rows][lane.min(rows - 1)],
             ),
-            None => Lanes::<S>::splat(simd, 0.0),
+            _ => Lanes::<S>::splat(simd, 0.0),
         };
-        (Abreast::new(simd, self.others, self.row.len(), first), norms)
+        let cells = &self.others[first * self.row.len()..][..rows * self.row.len()];
+        (Abreast::new(simd, cells, self.row.len(), 0), norms)
     }
 
     #[inline(always)]
@@ -70,7 +82,10 @@ impl<T: Real> Run<'_, T> {
         term: impl Term<P, N>,
         first: usize,
     ) -> [[Lanes<S>; N]; VECTORS] {
-        let rows = [self.abreast(simd, first), self.abreast(simd, first + Lanes::<S>::LEN)];
+        let rows = [
+            self.abreast::<S, P>(simd, first),
+            self.abreast::<S, P>(simd, first + Lanes::<S>::LEN),
+        ];
         let mut sums = [[Lanes::<S>::splat(simd, 0.0); N]; VECTORS];
         let lanes = Lanes::<S>::LEN;
         let whole = self.row.len() / lanes * lanes;
@@ -108,7 +123,8 @@ impl<T: Real> Run<'_, T> {
         term: impl Term<P, N>,
         first: usize,
     ) -> [Lanes<S>; N] {
-        let ((rows, norms), zero) = (self.abreast(simd, first), Lanes::<S>::splat(simd, 0.0));
+        let ((rows, norms), zero) =
+            (self.abreast::<S, P>(simd, first), Lanes::<S>::splat(simd, 0.0));
         macro_rules! add {
             ($sums:expr, $column:expr, $others:expr) => {{
                 let own = self.own(simd, self.row[$column]);
