@@ -119,6 +119,9 @@ fn bad_input_is_an_error() {
     assert!(Block::new(table, None).unwrap().inertia(None).is_err());
     assert!(Sparse::new(&[1.0, 2.0], &[1, 0], &[0, 2], 2).is_err());
     assert!(Sparse::new(&[1.0], &[2], &[0, 1], 2).is_err());
+    // A fall between rows, with an empty one there, excuses none within a row.
+    assert!(Sparse::new(&[1.0; 3], &[1, 0, 1], &[0, 1, 1, 3], 2).is_ok());
+    assert!(Sparse::new(&[1.0; 3], &[1, 0, 0], &[0, 1, 1, 3], 2).is_err());
     assert!(Sparse::new(&[1.0], &[0], &[0, 2, 1], 2).is_err());
 }
 

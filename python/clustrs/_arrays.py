@@ -5,12 +5,12 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from clustrs._clustrs.distance import transposed
+from clustrs._clustrs.distance import in_rows
 
 type Floats = NDArray[np.float64] | NDArray[np.float32]
 
 # Below this many cells, NumPy's plain copy is the quicker.
-_WORTH_TRANSPOSING = 10_000
+_WORTH_REORDERING = 10_000
 
 
 def as_floats(data: ArrayLike, name: str, keep_layout: bool = False) -> Floats:
@@ -24,11 +24,12 @@ def as_floats(data: ArrayLike, name: str, keep_layout: bool = False) -> Floats:
     dtype = data.dtype
     if dtype.kind in "cmMV":
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
-    is_by_columns = data.ndim == 2 and data.flags.fnc
-    if is_by_columns and keep_layout:
-        return as_floats(data.T, name).T
-    if is_by_columns and data.size > _WORTH_TRANSPOSING and dtype.char in "fd":
-        return transposed(as_floats(data.T, name))
+    if data.ndim == 2 and not data.flags.c_contiguous:
+        if keep_layout and data.flags.f_contiguous:
+            return as_floats(data.T, name).T
+        is_readable = dtype.char in "fd" and dtype.isnative and data.flags.aligned
+        if is_readable and data.size > _WORTH_REORDERING:
+            return in_rows(data)
     try:
         floats: Any = np.asarray(data, np.float32 if dtype.char == "f" else np.float64, "C")
     except (TypeError, ValueError, OverflowError) as error:

@@ -161,29 +161,26 @@ def squareform(X: ArrayLike, force: str = "no", checks: bool = True) -> NDArray[
            [1, 0, 3],
            [4, 3, 0]])
     """
+    if force == "no" and (converted := _native.squareform(X, checks)) is not None:
+        return converted
     cells = np.ascontiguousarray(as_floats(X, "X") if hasattr(X, "_mask") else X)
     wanted = {"tomatrix": 1, "tovector": 2}.get(force.lower(), cells.ndim)
     if cells.ndim > 2 or cells.ndim != wanted:
         raise ValueError(f"X has {cells.ndim} dimensions, which does not suit force={force!r}")
     if cells.ndim == 2 and cells.shape[0] != cells.shape[1]:
         raise ValueError(f"a distance matrix must be square, not {cells.shape}")
-    dtype = cells.dtype
-    if (dtype.kind in "iu" or dtype.char in "fd") and dtype.isnative and cells.flags.aligned:
-        converted = _native.squareform(cells, checks)
-    elif dtype.kind == "b":
-        converted = _native.squareform(cells.view(np.uint8), checks).view(dtype)
-    else:
-        if checks and cells.ndim == 2:
-            _native.squareform(as_floats(cells.real, "X"), True)
-        if dtype.kind in "iuf" and dtype.itemsize <= 8 and cells.flags.aligned:
-            converted = _native.squareform(cells.view(f"u{dtype.itemsize}"), False).view(dtype)
-        else:
-            # For a rare dtype, convert the positions instead, with 0 for the diagonal.
-            positions = _native.squareform(np.arange(1, cells.size + 1).reshape(cells.shape), False)
-            converted = np.insert(cells.ravel(), 0, 0)[positions]
-    if cells.ndim == 2:
+    if (converted := _native.squareform(cells, checks)) is not None:
         return converted
-    return converted.reshape(math.isqrt(converted.size), -1)
+    dtype = cells.dtype
+    if dtype.kind == "b":
+        return squareform(cells.view(np.uint8), checks=checks).view(dtype)
+    if checks and cells.ndim == 2:
+        squareform(as_floats(cells.real, "X"))
+    if dtype.kind in "iuf" and dtype.itemsize <= 8 and cells.flags.aligned:
+        return squareform(cells.view(f"u{dtype.itemsize}"), checks=False).view(dtype)
+    # For a rare dtype, convert the positions instead, with 0 for the diagonal.
+    positions = squareform(np.arange(1, cells.size + 1).reshape(cells.shape), checks=False)
+    return np.insert(cells.ravel(), 0, 0).take(positions)
 
 
 def __getattr__(name: str) -> Any:

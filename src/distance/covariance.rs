@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 use fearless_simd::{f64x8, prelude::*};
 
 use super::points::Line;
@@ -36,16 +36,18 @@ pub(super) fn sums_of_products(
     job: Job,
 ) -> Result<Vec<f64>> {
     let (rows, columns) = (count_rows(tables), centring.0.len());
-    let (width, size) = (columns.div_ceil(8), columns.saturating_mul(columns));
+    let (stride, size) = (columns.max(1).next_multiple_of(8), columns.saturating_mul(columns));
     // A narrow table has too few bands to share out, so its rows are summed in parts.
-    let parts = (rows * width / 4096).min((1 << 20) / (size + 1)).clamp(1, 256);
-    let mut sums: Vec<Line> = memory::zeroed("the covariance matrix", parts * 8 * width, width)?;
-    let tasks = sums.chunks_mut((8 * width * width).max(1)).enumerate().flat_map(|(part, sums)| {
-        sums.chunks_mut(BAND * width).enumerate().map(move |(band, sums)| (part, band * BAND, sums))
+    let parts = (rows * stride / 32_768).min((1 << 20) / (size + 1)).clamp(1, 256);
+    let mut sums = memory::zeroed::<f64>("the covariance matrix", parts * stride, stride)?;
+    let tasks = sums.chunks_mut(stride * stride).enumerate().flat_map(|(part, sums)| {
+        sums.chunks_mut(BAND * stride)
+            .enumerate()
+            .map(move |(band, sums)| (part, band * BAND, sums))
     });
     job.sized(rows.saturating_mul(size)).for_each(tasks, |(part, top, sums)| {
         // Only the lower triangle is summed.
-        let used = (top + BAND).div_ceil(8).min(width);
+        let used = (top + BAND).min(stride) / 8;
         let mut centred = vec![Line([0.0; 8]); DEPTH * used];
         for &table in tables {
             let [first, end] = [part, part + 1].map(|part| table.rows() * part / parts);
@@ -54,22 +56,22 @@ pub(super) fn sums_of_products(
                 let centred = &mut centred[..block.len() * used];
                 dispatch!(job.level, |simd| {
                     centre(table, first + block.start..first + block.end, centring, centred);
-                    add_band(simd, (centred, used), top, (sums, width));
+                    add_band(simd, (centred, used), top, (sums, stride));
                 });
             }
         }
         Ok(())
     })?;
-    let mut matrix = memory::zeroed::<f64>("the covariance matrix", columns, columns)?;
-    for (row, sums) in (0..8 * width).cycle().zip(cast_slice(&sums).chunks(8 * width.max(1))) {
-        if row < columns {
-            add_multiple(&mut matrix[row * columns..][..=row], 1.0, sums);
-        }
-    }
+    let (total, later) = sums.split_at_mut(stride * stride);
+    later.chunks(stride * stride).for_each(|part| add_multiple(total, 1.0, part));
+    // Each row gets its upper part, and closes up on the row before.
     for row in 0..columns {
-        (0..row).for_each(|column| matrix[column * columns + row] = matrix[row * columns + column]);
+        job.check()?;
+        (row..columns).for_each(|column| sums[row * stride + column] = sums[column * stride + row]);
+        sums.copy_within(row * stride..row * stride + columns, row * columns);
     }
-    Ok(matrix)
+    sums.truncate(size);
+    Ok(sums)
 }
 
 /// Writes as many first columns of these `rows` as there is room for.
@@ -86,20 +88,20 @@ fn centre(table: Matrix, rows: Range<usize>, (scales, means): (&[f64], &[f64]), 
 }
 
 /// Adds the products of some `centred` rows to the `sums` of the matrix's rows from `top` on. Each
-/// comes with its lines to a row.
+/// comes with the length of a row.
 #[inline(always)]
 fn add_band<S: Simd>(
     simd: S,
     (centred, used): (&[Line], usize),
     top: usize,
-    (sums, width): (&mut [Line], usize),
+    (sums, stride): (&mut [f64], usize),
 ) {
-    for (row, sums) in (top..).step_by(4).zip(sums.chunks_exact_mut(4 * width)) {
+    for (row, sums) in (top..).step_by(4).zip(sums.chunks_exact_mut(4 * stride)) {
         for line in 0..=row / 8 {
             let terms = centred.chunks_exact(used);
             let terms = terms.map(|cells| (&cells[row / 8].0[row % 8..], &cells[line]));
             for (at, products) in combinations::<S, 4>(simd, terms).into_iter().enumerate() {
-                let sums = &mut sums[at * width + line].0;
+                let sums = &mut sums[at * stride..].as_chunks_mut().0[line];
                 (f64x8::load_array_ref(simd, sums) + products).store_array(sums);
             }
         }

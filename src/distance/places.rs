@@ -117,7 +117,7 @@ impl<'a> Places<'a> {
 }
 
 /// `len` numbers, of which `fill` gets each `step` with their range, zeroed while in the cache.
-pub(super) fn filled_in_parts<T: Real>(
+pub(crate) fn filled_in_parts<T: Real>(
     what: &'static str,
     len: usize,
     step: usize,

@@ -108,7 +108,7 @@ impl Points {
             Preparation::ByPanel if columns > 0 => pack_abreast,
             _ => pack_features,
         };
-        // SAFETY: each way goes through `transpose`, which writes every line.
+        // SAFETY: each way fills the lines itself or through `transpose`, which writes all that it gets.
         unsafe {
             Self::build(count, kernel.clone(), columns + kernel.preparation_cost(), job, pack)
         }

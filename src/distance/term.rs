@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-/// One vector of `f64`, each lane belonging to a different pair of points.
+/// One vector of `f64`. In a tile, each lane belongs to a different pair of points.
 pub(crate) type Lanes<S> = <S as Simd>::f64s;
 
 /// What one column adds to a pair's `SUMS` running sums, given `PLANES` features of each point.

@@ -76,7 +76,7 @@ pub(super) fn hartigan_wong(
 impl<'a> State<'a> {
     /// Gives each row its nearest centre, and the second nearest as its alternative.
     fn new(rows: &'a Rows<'a>, centres: &[f64], job: Job) -> Result<Self> {
-        let (k, size, targets) = (centres.len() / rows.columns, 64, rows.targets(centres));
+        let (k, size, targets) = (centres.len() / rows.columns, 64, rows.targets(centres, job)?);
         let (mut labels, mut alternatives) =
             (zeroed("the labels", rows.len, 1)?, zeroed("the labels", rows.len, 1)?);
         let tasks = labels.chunks_mut(size).zip(alternatives.chunks_mut(size)).enumerate();

@@ -29,9 +29,11 @@ impl<'c> Targets<'c> {
 
 impl Rows<'_> {
     /// Prepares centres for [`squared`](Self::squared).
-    pub fn targets<'c>(&self, points: &'c [f64]) -> Targets<'c> {
-        let sparse = points.chunks(self.columns).take_while(|_| self.is_sparse());
-        Targets { points, columns: self.columns, outlines: sparse.map(Outline::new).collect() }
+    pub fn targets<'c>(&self, points: &'c [f64], job: Job) -> Result<Targets<'c>> {
+        let outlined = if self.is_sparse() { points } else { &[] };
+        let outline = |point| Ok(dispatch!(job.level, |_| Outline::new(point)));
+        let outlines = job.sized(outlined.len()).map(outlined.chunks(self.columns), outline)?;
+        Ok(Targets { points, columns: self.columns, outlines })
     }
 
     /// The zoomed, squared distance from a row to a centre.
@@ -155,7 +157,7 @@ impl Rows<'_> {
         distances: &mut [f64],
         job: Job,
     ) -> Result<()> {
-        let targets = self.targets(centres);
+        let targets = self.targets(centres, job)?;
         let tasks = self.blocks().zip(distances.chunks_mut(self.block_len()));
         job.sized(self.work()).for_each(tasks, |(block, distances)| {
             self.measure(block.start, &targets, &labels[block], distances, job);
@@ -165,7 +167,7 @@ impl Rows<'_> {
 
     /// The weighted sum of the rows' zoomed, squared distances to their own centres.
     pub fn cost(&self, centres: &[f64], labels: &[u32], job: Job) -> Result<f64> {
-        let targets = self.targets(centres);
+        let targets = self.targets(centres, job)?;
         let costs = job.sized(self.work()).map(self.blocks(), |block| {
             let (pairs, mut cost) = (block.map(|row| (row, row, labels[row] as usize)), 0.0);
             dispatch!(job.level, |simd| {
@@ -180,7 +182,7 @@ impl Rows<'_> {
 
     /// How far the [`cost`](Self::cost) falls when `before` gives way to `after`.
     pub fn saving(&self, centres: &[f64], before: &[u32], after: &[u32], job: Job) -> Result<f64> {
-        let targets = self.targets(centres);
+        let targets = self.targets(centres, job)?;
         let savings = job.sized(self.work() / 8).map(self.blocks(), |block| {
             let (mut buffer, mut saving) = (self.buffer(), 0.0);
             dispatch!(

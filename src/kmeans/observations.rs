@@ -3,6 +3,9 @@
 use std::ops::Range;
 use std::str::FromStr;
 
+use fearless_simd::Level;
+
+use crate::simd::dispatch;
 use crate::{Error, Matrix, Real, Result, Values};
 
 /// How k-means compares a row with a centre.
@@ -67,6 +70,9 @@ impl<'a> Sparse<'a> {
             return Err(Error::argument("sparse table", reason));
         }
         let table = Self { values: T::values(values), indices, starts, columns };
+        if table.is_well_formed() {
+            return Ok(table);
+        }
         let is_broken = |&row: &usize| {
             let indices = table.row(row).0;
             !indices.is_sorted_by(|a, b| a < b)
@@ -76,6 +82,19 @@ impl<'a> Sparse<'a> {
         (0..table.rows())
             .find(is_broken)
             .map_or(Ok(table), |row| Err(Error::InvalidRow { row, reason }))
+    }
+
+    /// With no branch for each row, as short rows would mispredict it.
+    fn is_well_formed(self) -> bool {
+        let Self { indices, starts, columns, .. } = self;
+        let inner = starts.array_windows().filter(|&&[start, end]| 0 < start && start < end);
+        let between_rows =
+            inner.filter(|&&[start, _]| indices[start - 1] >= indices[start]).count();
+        dispatch!(Level::new(), |_| {
+            let in_all = indices.array_windows().filter(|[a, b]| a >= b).count();
+            let largest = indices.iter().fold(0, |largest, &index| index.max(largest));
+            in_all == between_rows && (largest as usize) < columns
+        })
     }
 
     fn rows(self) -> usize {

@@ -105,7 +105,7 @@ fn assign_swept(
     job: Job,
 ) -> Result<()> {
     let codebook = &Codebook::in_order(quantiser, centres, job)?;
-    let (targets, everything) = (rows.targets(centres), every_centre(codebook));
+    let (targets, everything) = (rows.targets(centres, job)?, every_centre(codebook));
     let new_state = || {
         let panel = Aligned::zeroed("a panel of rows", PANEL, quantiser.code_len())?;
         Ok((Encoder::new(quantiser, rows), Sweep::new(rows, None, codebook)?, panel))
@@ -136,7 +136,7 @@ fn assign_guided(
     job: Job,
 ) -> Result<()> {
     let codebook = &Codebook::grouped(quantiser, centres, job)?;
-    let (targets, compass) = (rows.targets(centres), Compass::new(codebook, job)?);
+    let (targets, compass) = (rows.targets(centres, job)?, Compass::new(codebook, job)?);
     let new_state = || {
         let lower = vec![[0.0; PANEL]; VECTORS * codebook.groups()];
         Ok((Codes::zeroed(quantiser, CHUNK)?, lower, Scratch::new(rows, codebook), rows.buffer()))

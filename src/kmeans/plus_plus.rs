@@ -112,7 +112,7 @@ impl<'a> PlusPlus<'a> {
             let tried: Vec<usize> =
                 draws.iter().map(|draw| self.row_at(&parts, draw * potential, job)).collect();
             let points = rows.gather(&tried)?;
-            let targets = rows.targets(&points);
+            let targets = rows.targets(&points, job)?;
             if picks.is_empty() {
                 job.for_each(&mut parts, |part| {
                     part.closest.fill(f64::INFINITY);

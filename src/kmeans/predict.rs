@@ -137,7 +137,7 @@ pub fn transform<'a>(
         Some(table) => by_dot_products(table, centres, job)?,
         None => zeroed("the distances", rows.len, k)?,
     };
-    let (targets, size) = (rows.targets(&adopted), rows.block_len().div_ceil(k));
+    let (targets, size) = (rows.targets(&adopted, job)?, rows.block_len().div_ceil(k));
     let products = rows.has_products().then(|| Products::new(&rows, &targets, job)).transpose()?;
     let tasks = blocks(rows.len, size).zip(distances.chunks_mut(size * k));
     job.sized(rows.work().saturating_mul(k)).for_each(tasks, |(block, distances)| {

@@ -25,6 +25,7 @@ pub(super) struct Outline {
 }
 
 impl Outline {
+    #[inline(always)]
     pub fn new(point: &[f64]) -> Self {
         Self { squared_length: sum_of(point, point, |a, b| a * b), support: OnceLock::new() }
     }
@@ -163,28 +164,37 @@ impl<'a> Products<'a> {
 
     /// Decides from the dot products where their rounding allows it, and else from the differences.
     #[inline(always)]
-    fn nearest<S: Simd>(
-        &self,
-        simd: S,
-        row: usize,
-        taken: &mut Taken,
-        open: &mut Vec<usize>,
-    ) -> usize {
+    fn nearest<S: Simd>(&self, simd: S, row: usize, taken: &mut Taken) -> usize {
         self.take(simd, row, taken);
-        let (targets, mut least) = (self.targets, f64x8::splat(simd, f64::INFINITY));
+        let mut least = f64x8::splat(simd, f64::INFINITY);
         for octet in 0..self.lengths.len() {
             let upper = self.bounds(simd, taken, octet)[1];
             least = upper.simd_lt(least).select(upper, least);
         }
         let least = least.reduce_min();
-        open.clear();
+        let (mut count, mut last) = (0, 0);
         for octet in 0..self.lengths.len() {
-            let is_out = self.bounds(simd, taken, octet)[0].simd_gt(least).to_bitmask();
-            let lanes = (targets.outlines.len() - 8 * octet).min(8);
-            set_bits(!is_out & ((1 << lanes) - 1)).for_each(|lane| open.push(8 * octet + lane));
+            let open = self.open(simd, taken, octet, least);
+            count += open.count_ones();
+            last = if open == 0 { last } else { 8 * octet + open.trailing_zeros() as usize };
         }
-        if let [only] = open[..] {
-            return only;
+        if count == 1 { last } else { self.settle(simd, row, taken, least) }
+    }
+
+    /// A bit for each centre of an `octet` whose squared distance may be the `least`.
+    #[inline(always)]
+    fn open<S: Simd>(&self, simd: S, taken: &Taken, octet: usize, least: f64) -> u64 {
+        let lanes = (self.targets.outlines.len() - 8 * octet).min(8);
+        !self.bounds(simd, taken, octet)[0].simd_gt(least).to_bitmask() & ((1 << lanes) - 1)
+    }
+
+    #[inline(always)]
+    fn settle<S: Simd>(&self, simd: S, row: usize, taken: &mut Taken, least: f64) -> usize {
+        let (targets, mut open) = (self.targets, Vec::new());
+        for octet in 0..self.lengths.len() {
+            open.extend(
+                set_bits(self.open(simd, taken, octet, least)).map(|lane| 8 * octet + lane),
+            );
         }
         let cells = self.rows.stored(row, &mut taken.buffer);
         let indices = self.rows.indices(row).unwrap_or(&[]);
@@ -198,14 +208,14 @@ impl<'a> Products<'a> {
 
 /// Gives each row of a sparse table the label that it would get in the dense one.
 pub(super) fn assign(rows: &Rows, centres: &[f64], labels: &mut [u32], job: Job) -> Result<()> {
-    let targets = rows.targets(centres);
+    let targets = rows.targets(centres, job)?;
     let (products, k) = (Products::new(rows, &targets, job)?, targets.outlines.len());
     let size = ((1 << 20) / (rows.row_work() * k)).clamp(1, 1024);
     let tasks = blocks(rows.len, size).zip(labels.chunks_mut(size));
     job.sized(rows.work().saturating_mul(k)).for_each(tasks, |(block, labels)| {
-        let (mut taken, mut open) = (products.scratch(), Vec::new());
+        let mut taken = products.scratch();
         dispatch!(job.level, |simd| for (row, label) in block.zip(labels) {
-            *label = products.nearest(simd, row, &mut taken, &mut open) as u32;
+            *label = products.nearest(simd, row, &mut taken) as u32;
         });
         Ok(())
     })

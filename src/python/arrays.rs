@@ -16,7 +16,7 @@ pub(super) type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 pub(super) type Table<'py, T = f64> = Bound<'py, PyArray2<T>>;
 
 /// The most cells that are copied here, without the checks for memory and interrupts.
-const SMALL_TABLE: usize = 4096;
+const SMALL_TABLE: usize = 10_000;
 
 /// A float32 or float64 array, borrowed.
 pub(super) enum Floats<'py> {

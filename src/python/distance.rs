@@ -1,22 +1,23 @@
 //! Bindings for [`crate::distance`].
 
-use numpy::ndarray::Dimension;
+use numpy::ndarray::{ArrayView2, ArrayViewMut2, Dimension, Ix2, s};
 use numpy::prelude::*;
 use numpy::{
     Element, PyArrayDyn, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn,
     PyReadwriteArrayDyn, PyUntypedArray,
 };
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::arrays::{Floats, Vector, is_number, slice, table};
 use super::runtime::run;
 use crate::distance::by_rows::by_rows;
+use crate::distance::places::filled_in_parts;
 use crate::distance::whiten::whiten_owned;
 use crate::distance::{self, Cell, Metric, Symmetry};
 use crate::job::Job;
-use crate::matrix::with_slice;
+use crate::matrix::{ensure_not_empty, with_slice};
 use crate::{Matrix, Real};
 
 /// A metric with its arguments.
@@ -82,7 +83,7 @@ impl PyMetric {
     }
 }
 
-/// An upper bound on the work of all distances between two tables, for [`run`].
+/// Roughly the most work of all distances between two tables, for [`run`].
 pub(super) fn distance_work(first: Matrix, second: Matrix, metric: &Metric) -> usize {
     let columns = first.columns() + 8;
     let per_pair = match metric.split_weights().0 {
@@ -92,7 +93,12 @@ pub(super) fn distance_work(first: Matrix, second: Matrix, metric: &Metric) -> u
         _ => columns,
     };
     // Preparing a row costs as much as several pairs, but a pair or two are one task anyway.
-    let padded = |rows: usize| rows + if first.rows().max(second.rows()) > 2 { 8 } else { 2 };
+    let padding = match first.rows().max(second.rows()) {
+        ..=1 => 0,
+        2 => 2,
+        _ => 8,
+    };
+    let padded = |rows: usize| rows + padding;
     padded(first.rows()).saturating_mul(padded(second.rows())).saturating_mul(per_pair)
 }
 
@@ -210,30 +216,56 @@ fn ensure_defined<'py>(py: Python<'py>, cells: Floats<'py>, metric: &PyMetric) -
     })
 }
 
-/// The other form of a condensed vector or a square matrix, flat.
+/// The other form of a condensed vector or a square matrix. `None` unless it is one of those, in C
+/// order and of a native type of integer or float.
 #[pyfunction]
-fn squareform<'py>(distances: &Bound<'py, PyAny>, check: bool) -> PyResult<Bound<'py, PyAny>> {
+fn squareform<'py>(
+    distances: &Bound<'py, PyAny>,
+    check: bool,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
     fn convert<'py, T: Cell + Element>(
-        array: PyReadonlyArrayDyn<'py, T>,
+        array: &Bound<'py, PyUntypedArray>,
         check: bool,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let (cells, rows) = (slice(&array)?, (array.ndim() == 2).then(|| array.shape()[0]));
-        let symmetry = if check { Symmetry::Check } else { Symmetry::Assume };
-        let converted = run(array.py(), cells.len() * 8, |control| match rows {
-            Some(rows) => distance::to_condensed(cells, rows, symmetry, control),
-            None => distance::to_square(cells, control),
-        })?;
-        Ok(converted.into_pyarray(array.py()).into_any())
-    }
-    macro_rules! convert_any {
-        ($($cell:ty),*) => {$(
-            if let Ok(array) = distances.cast::<PyArrayDyn<$cell>>() {
-                return convert(array.try_readonly()?, check);
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let Ok(array) = array.cast::<PyArrayDyn<T>>() else { return Ok(None) };
+        let (py, array) = (array.py(), array.try_readonly()?);
+        let (cells, symmetry) =
+            (slice(&array)?, if check { Symmetry::Check } else { Symmetry::Assume });
+        let work = cells.len() * size_of::<T>();
+        Ok(match *array.shape() {
+            [_] => {
+                let square = run(py, 2 * work, |control| distance::to_square(cells, control))?;
+                let rows = square.len().isqrt();
+                Some(table(py, square, rows, rows)?.into_any())
             }
-        )*};
+            [rows, columns] if rows == columns => {
+                let work = if check { 8 * cells.len() } else { work };
+                let upper = run(py, work, |control| {
+                    distance::to_condensed(cells, rows, symmetry, control)
+                })?;
+                Some(upper.into_pyarray(py).into_any())
+            }
+            _ => None,
+        })
     }
-    convert_any!(f64, f32, i64, i32, i16, i8, u64, u32, u16, u8);
-    Err(PyTypeError::new_err("an array of floats or integers is required"))
+    let array = distances.cast_exact::<PyUntypedArray>().ok();
+    let Some(array) = array.filter(|array| array.is_c_contiguous() && array.is_aligned()) else {
+        return Ok(None);
+    };
+    let convert = match (array.dtype().kind(), array.dtype().itemsize()) {
+        (b'f', 8) => convert::<f64>,
+        (b'f', 4) => convert::<f32>,
+        (b'i', 8) => convert::<i64>,
+        (b'i', 4) => convert::<i32>,
+        (b'i', 2) => convert::<i16>,
+        (b'i', 1) => convert::<i8>,
+        (b'u', 8) => convert::<u64>,
+        (b'u', 4) => convert::<u32>,
+        (b'u', 2) => convert::<u16>,
+        (b'u', 1) => convert::<u8>,
+        _ => return Ok(None),
+    };
+    convert(array, check)
 }
 
 /// The whitened table, flat and in its own type, and the columns' deviations. The `cells` are its
@@ -262,20 +294,35 @@ fn whiten<'py>(
     with_slice!(cells.values()?, |values| typed(py, (cells.matrix()?, values), by_columns))
 }
 
-/// A C-ordered copy of the transpose of a table that is not empty: a frame's columns as rows.
+/// A C-ordered copy of an aligned table that is not empty, and has any other layout.
 #[pyfunction]
-fn transposed<'py>(py: Python<'py>, cells: Floats<'py>) -> PyResult<Bound<'py, PyAny>> {
+fn in_rows<'py>(cells: Floats<'py>) -> PyResult<Bound<'py, PyAny>> {
     fn typed<'py, T: Real + Element>(
-        py: Python<'py>,
-        given: Matrix,
-        cells: &[T],
+        array: &PyReadonlyArrayDyn<'py, T>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        given.ensure_not_empty()?;
-        let (rows, columns) = (given.columns(), given.rows());
-        let copy = run(py, 6 * cells.len(), |control| by_rows(cells, rows, Job::new(control)))?;
-        Ok(table(py, copy, rows, columns)?.into_any())
+        let given = array.as_array().into_dimensionality::<Ix2>();
+        let given = given.map_err(|error| PyValueError::new_err(error.to_string()))?;
+        let ((rows, columns), len) = (given.dim(), given.len());
+        ensure_not_empty(rows, columns)?;
+        let copy = run(array.py(), 6 * len, |control| match given.t().to_slice() {
+            Some(cells) => by_rows(cells, rows, Job::new(control)),
+            None => gathered(given, Job::new(control)),
+        })?;
+        Ok(table(array.py(), copy, rows, columns)?.into_any())
     }
-    with_slice!(cells.values()?, |values| typed(py, cells.matrix()?, values))
+    match &cells {
+        Floats::F32(array) => typed(array),
+        Floats::F64(array) => typed(array),
+    }
+}
+
+fn gathered<T: Real>(given: ArrayView2<T>, job: Job) -> crate::Result<Vec<T>> {
+    let columns = given.ncols();
+    let step = (4096 / columns + 1) * columns;
+    filled_in_parts("a copy of the table by rows", given.len(), step, job, |span, out| {
+        let part = given.slice(s![span.start / columns..span.end / columns, ..]);
+        ArrayViewMut2::from_shape(part.dim(), out).expect("there are so many cells").assign(&part);
+    })
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -284,7 +331,7 @@ pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(pairwise, module)?)?;
     module.add_function(wrap_pyfunction!(pairwise_complete, module)?)?;
     module.add_function(wrap_pyfunction!(pairwise_if_plain, module)?)?;
-    module.add_function(wrap_pyfunction!(transposed, module)?)?;
+    module.add_function(wrap_pyfunction!(in_rows, module)?)?;
     module.add_function(wrap_pyfunction!(whiten, module)?)?;
     module.add_function(wrap_pyfunction!(squareform, module)?)
 }

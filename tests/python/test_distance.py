@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from datasets import make
@@ -208,7 +210,7 @@ def test_huge_and_tiny(scale):
     assert_allclose(pdist(X * scale, "mahalanobis", VI=np.eye(3)), pdist(X) * scale, rtol=1e-12)
 
 
-@pytest.mark.parametrize("metric", SAME_BITS)
+@pytest.mark.parametrize("metric", [*SAME_BITS, "jensenshannon"])
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 def test_few_pairs_get_the_bits_of_many_at_the_extremes(metric, dtype, simd_level):
     X = make("noise", 300, 11)
@@ -217,10 +219,17 @@ def test_few_pairs_get_the_bits_of_many_at_the_extremes(metric, dtype, simd_leve
     X[140:150] = X[139]
     X[100] = 0.1
     X[20:25] = X[20:25] > 0
+    X[13:15, 3] = 1e308, -1e308
+    if metric == "jensenshannon":
+        X[np.arange(300) != 21] = abs(X[np.arange(300) != 21])
+        X[21, 0], X[141, 0] = -1, X[141, 0] * 1.0001
     X = X.astype(dtype)
     weights = np.arange(11) % 4 / 3
     choices = {
-        "minkowski": [{"p": p, "w": w} for p in (1, 2, np.inf) for w in (None, weights)],
+        "minkowski": [
+            {"p": p, "w": w} for p in (0.3, 1, 1.7, 2, 2.5, 3, np.inf) for w in (None, weights)
+        ],
+        "jensenshannon": [{}],
         "seuclidean": [{"V": weights + 1}],
     }
     for arguments in choices.get(metric, [{}, {"w": weights}]):
@@ -233,6 +242,24 @@ def test_few_pairs_get_the_bits_of_many_at_the_extremes(metric, dtype, simd_leve
             assert_array_equal(cdist(X, X[rows], metric, **arguments), square[:, rows])
             assert_array_equal(cdist(X[rows].astype("f8"), X, metric, **arguments), square[rows])
             assert_array_equal(cdist(X[rows], X.astype("f8"), metric, **arguments), square[rows])
+        for row, other in product([*range(15), 21, 100, 139, 141], repeat=2):
+            assert_array_equal(cdist(X[[row]], X[[other]], metric, **arguments), square[row, other])
+
+
+def test_jensenshannon_of_close_rows_is_the_same_either_way():
+    X = 1 + 1e-3 * np.random.default_rng(0).random((300, 11))
+    square = cdist(X, X, "jensenshannon")
+    assert_array_equal(square, square.T)
+    for rows in [2, 21]:
+        assert_array_equal(cdist(X, X[:rows], "jensenshannon"), square[:, :rows])
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("rows", [3, 100])
+def test_a_huge_cell_without_weight_leaves_an_angle_alone(metric, rows):
+    X = make("noise", rows, 4) * 1e-30
+    X[:, 0] = 1e300
+    assert_close(pdist(X, metric, w=[0, 1, 1, 1]), scipy_distance.pdist(X[:, 1:] * 1e30, metric))
 
 
 def test_seuclidean_of_equal_rows_near_the_largest_float():
@@ -314,17 +341,48 @@ def test_a_huge_row_costs_tiny_ones_nothing(metric):
     assert_close(squareform(pdist(X, metric)), expected)
 
 
-@pytest.mark.parametrize("metric", SAME_BITS)
+@pytest.mark.parametrize("metric", [*SAME_BITS, "jensenshannon"])
 def test_few_pairs_have_the_bits_of_many(metric, simd_level):
     rng = np.random.default_rng(0)
-    for columns in [1, 3, 8, 19, 64]:
+    for columns in [1, 2, 3, 8, 19, 22, 64]:
         X = rng.integers(0, 2 if metric in COUNTING else 9, (300, columns)) / 10
         X[1], X[2], X[3], X[4, 0] = X[0], 0, 0, np.nan
         given = {"seuclidean": {"V": rng.random(columns)}}.get(metric, {})
-        for arguments in [given, {"w": rng.random(columns)}][: 1 + (metric in WEIGHTED)]:
+        weighted = {"w": rng.random(columns)} | ({"p": 1.7} if metric == "minkowski" else {})
+        for arguments in [given, weighted][: 1 + (metric in WEIGHTED)]:
             many = cdist(X, X, metric, **arguments)
-            for row in range(6):
-                assert_array_equal(cdist(X[[row]], X[:20], metric, **arguments), many[[row], :20])
+            for row, end in product(range(6), [6, 7, 8, 10, 14, 25]):
+                found = cdist(X[[row]], X[5:end], metric, **arguments)
+                assert_array_equal(found, many[[row], 5:end])
+            assert_array_equal(cdist(X[:6], X[:1], metric, **arguments), many[:6, :1])
+
+
+@pytest.mark.parametrize("metric", [*SAME_BITS, *CLOSE, "spearman", "kendall"])
+def test_a_few_rows_against_many_blocks(metric, simd_level):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2 if metric in COUNTING else 99, (1301, 13)) / 10
+    few, X[1000] = X[:21].copy(), 0
+    # The covariance of two tables is summed in another order than that of one.
+    rtol = 1e-12 if metric == "mahalanobis" else 0
+    for first, second in [(few, X), (X, few)]:
+        square = squareform(pdist(np.vstack([first, second]), metric), checks=False)
+        assert_allclose(cdist(first, second, metric), square[: len(first), len(first) :], rtol=rtol)
+    assert_array_equal(cdist(X, few, metric, dtype="f4"), cdist(X, few, metric).astype("f4"))
+
+
+@pytest.mark.parametrize("shape", [(5, 1), (20_001, 3), (9000, 9), (700, 64), (1003, 131)])
+def test_mahalanobis_estimates_the_covariance_of_any_shape(shape, simd_level):
+    X = np.random.default_rng(0).normal(size=shape).cumsum(axis=1) + 50
+    expected = scipy_distance.cdist(X[:3], X[3:], "mahalanobis")
+    assert_allclose(cdist(X[:3], X[3:], "mahalanobis"), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", ">f8"])
+def test_large_views_are_read_as_their_copies(dtype):
+    whole = np.random.default_rng(0).random((2500, 41)).astype(dtype)
+    repeated = np.broadcast_to(whole[:, :1], whole.shape)
+    for X in [whole[:, 3:20], whole[::2], whole[::-1, ::-3], whole.T, whole.T[::2], repeated]:
+        assert_array_equal(cdist(X[:2], X), scipy_distance.cdist(X[:2].copy(), X.copy()))
 
 
 def test_float32_storage_and_out():

@@ -18,14 +18,14 @@ use crate::distance::kernels::ratio::{
     CLOSEST_BY_ENTROPIES, Divergence, GapAndTotal, RelativeGap, with_entropy,
 };
 use crate::distance::kernels::standardised::SquaredGapOver;
-use crate::distance::kernels::total_weight;
+use crate::distance::kernels::{self, total_weight};
 use crate::distance::pairwise::rectangle;
 use crate::distance::points::Points;
 use crate::distance::term::{Lanes, Term, Weighted, term};
 use crate::job::Job;
 use crate::matrix::widen;
 use crate::simd::{dispatch, first_invalid};
-use crate::{Matrix, Real, Result, memory};
+use crate::{Matrix, Real, Result};
 
 /// Distances computed before they are stored.
 pub(super) const RUN: usize = 256;
@@ -315,21 +315,18 @@ impl<'a> Formula<'a> {
         for (index, distance) in distances.iter_mut().enumerate().filter(|(_, d)| d.is_nan()) {
             match dispatch!(job.level, |_| obvious(self.metric, run.row, run.other(index))) {
                 Some(found) => *distance = found,
-                None => left.push(index),
+                None => left.push(index as u32),
             }
         }
         if left.is_empty() {
             return Ok(());
         }
-        let mut cells = memory::reserved("a copy of some rows", left.len(), columns)?;
-        left.iter().for_each(|&index| cells.extend_from_slice(run.other(index)));
-        let (row, others) =
-            (Matrix::new(run.row, 1, columns)?, Matrix::new(&cells, left.len(), columns)?);
-        let job = job.serial().silent();
-        let (row, others) = Points::pair(row, others, self.whole, job)?;
-        left.into_iter()
-            .zip(rectangle(&row, &others, job)?)
-            .for_each(|(at, found)| distances[at] = found);
+        let (row, job) = (Matrix::new(run.row, 1, columns)?, job.serial().silent());
+        let others = Matrix::new(run.others, run.count, columns)?;
+        let kernel = kernels::fit(self.whole, &[row, others], job)?;
+        let others = Points::prepare_rows(others, &left, kernel.clone(), job)?;
+        let found = rectangle(&Points::prepare(row, kernel, job)?, &others, job)?;
+        left.into_iter().zip(found).for_each(|(index, found)| distances[index as usize] = found);
         Ok(())
     }
 }

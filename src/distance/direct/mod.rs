@@ -22,7 +22,7 @@ use crate::matrix::{blocks, widen, with_slice};
 use crate::simd::{dispatch, first_invalid};
 use crate::{Error, Matrix, Real, Result, Values, memory};
 
-/// Every row of `few` against the rows of `many`, which share the lanes of a vector.
+/// Every row of `few` against the rows of `many`.
 pub(super) struct Direct<'a> {
     few: Matrix<'a>,
     many: Matrix<'a>,
@@ -51,6 +51,7 @@ impl<'a> Direct<'a> {
             {
                 return Ok(None);
             }
+            (&Power { p: 1.0 | 2.0, r }, _) if r != 1.0 => return Ok(None),
             (norm, _) if norm.exponents().is_some_and(|(p, _)| p > 0.0) => (1, 5, 70),
             (Hamming | BrayCurtis | Canberra, _) => (1, 4, 80),
             (Dice, None) => (1, 2, 150),

@@ -50,6 +50,11 @@ impl Angle {
         if self.origin == Origin::MeanRank && !largest_magnitude(cells).is_nan() {
             rank(cells);
         }
+        // A column without weight must not set the scale. One that is not finite still gives NaN.
+        for (cell, &weight) in cells.iter_mut().zip(self.columns.weights.as_deref().unwrap_or(&[]))
+        {
+            *cell *= f64::from(weight > 0.0);
+        }
         rescale(cells);
         match (&self.columns.weights, self.origin) {
             (None, Origin::Zero) => {}

@@ -43,7 +43,7 @@ pub(crate) trait Kernel: Send + Sync {
         None
     }
 
-    /// Computes the tile's distances.
+    /// Computes the tile's distances, which must keep their bits if the two rows swap.
     fn fill(&self, tile: &mut Tile);
 
     /// What each column's gap is multiplied by, for a metric that has worked that out itself.

@@ -138,7 +138,7 @@ impl Kernel for JensenShannon {
                 tilt if tilt.abs() > 0.5 => {
                     p * (2.0 * p / (p + q)).ln() + q * (2.0 * q / (p + q)).ln()
                 }
-                tilt => (p + q) * (tilt * tilt.atanh() + 0.5 * (-tilt * tilt).ln_1p()),
+                tilt => (p + q) * (tilt.abs() * tilt.abs().atanh() + 0.5 * (-tilt * tilt).ln_1p()),
             });
             (terms.fold(0.0, |sum, term| sum + term) / 2.0).sqrt()
         };
