@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clustrs._arrays import Floats
-from clustrs._clustrs import distance as _distance
 from clustrs._clustrs import linkage as _native
 from clustrs._clustrs.tree import Dendrogram
 from clustrs._metrics import MetricLike, ensure_defined, is_python_metric, native_metric
@@ -121,6 +120,6 @@ def looks_like_distances(table: Floats) -> bool:
     if table.shape[0] != table.shape[1] or len(table) < 2:
         return False
     try:
-        return bool(_distance.squareform(table, True).min() >= -1e-8)
+        return bool(squareform(table).min() >= -1e-8)
     except ValueError:
         return False

@@ -202,7 +202,7 @@ impl Metric {
                     ));
                 }
                 ensure_len(weights, columns, "w")?;
-                let is_usable = |weight| (weight >= 0.0) & (weight <= f64::MAX);
+                let is_usable = |weight: f64| (weight >= 0.0) & weight.is_finite();
                 let usable =
                     dispatch!(Level::new(), |_| first_invalid(weights, is_usable)).is_none();
                 ensure(usable, "w", "weights must all be finite and non-negative")?;

@@ -1,23 +1,23 @@
 //! Bindings for [`crate::distance`].
 
-use numpy::ndarray::{ArrayView2, ArrayViewMut2, Dimension, Ix2, s};
+use numpy::ndarray::Dimension;
 use numpy::prelude::*;
 use numpy::{
-    Element, PyArrayDyn, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn,
-    PyReadwriteArrayDyn, PyUntypedArray,
+    Element, PyArrayDyn, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArrayDyn,
+    PyUntypedArray,
 };
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::arrays::{Floats, Vector, is_number, slice, table};
+use super::layouts::{in_rows, squareform};
 use super::runtime::run;
 use crate::distance::by_rows::by_rows;
-use crate::distance::places::filled_in_parts;
 use crate::distance::whiten::whiten_owned;
-use crate::distance::{self, Cell, Metric, Symmetry};
+use crate::distance::{self, Metric};
 use crate::job::Job;
-use crate::matrix::{ensure_not_empty, with_slice};
+use crate::matrix::with_slice;
 use crate::{Matrix, Real};
 
 /// A metric with its arguments.
@@ -216,58 +216,6 @@ fn ensure_defined<'py>(py: Python<'py>, cells: Floats<'py>, metric: &PyMetric) -
     })
 }
 
-/// The other form of a condensed vector or a square matrix. `None` unless it is one of those, in C
-/// order and of a native type of integer or float.
-#[pyfunction]
-fn squareform<'py>(
-    distances: &Bound<'py, PyAny>,
-    check: bool,
-) -> PyResult<Option<Bound<'py, PyAny>>> {
-    fn convert<'py, T: Cell + Element>(
-        array: &Bound<'py, PyUntypedArray>,
-        check: bool,
-    ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let Ok(array) = array.cast::<PyArrayDyn<T>>() else { return Ok(None) };
-        let (py, array) = (array.py(), array.try_readonly()?);
-        let (cells, symmetry) =
-            (slice(&array)?, if check { Symmetry::Check } else { Symmetry::Assume });
-        let work = cells.len() * size_of::<T>();
-        Ok(match *array.shape() {
-            [_] => {
-                let square = run(py, 2 * work, |control| distance::to_square(cells, control))?;
-                let rows = square.len().isqrt();
-                Some(table(py, square, rows, rows)?.into_any())
-            }
-            [rows, columns] if rows == columns => {
-                let work = if check { 8 * cells.len() } else { work };
-                let upper = run(py, work, |control| {
-                    distance::to_condensed(cells, rows, symmetry, control)
-                })?;
-                Some(upper.into_pyarray(py).into_any())
-            }
-            _ => None,
-        })
-    }
-    let array = distances.cast_exact::<PyUntypedArray>().ok();
-    let Some(array) = array.filter(|array| array.is_c_contiguous() && array.is_aligned()) else {
-        return Ok(None);
-    };
-    let convert = match (array.dtype().kind(), array.dtype().itemsize()) {
-        (b'f', 8) => convert::<f64>,
-        (b'f', 4) => convert::<f32>,
-        (b'i', 8) => convert::<i64>,
-        (b'i', 4) => convert::<i32>,
-        (b'i', 2) => convert::<i16>,
-        (b'i', 1) => convert::<i8>,
-        (b'u', 8) => convert::<u64>,
-        (b'u', 4) => convert::<u32>,
-        (b'u', 2) => convert::<u16>,
-        (b'u', 1) => convert::<u8>,
-        _ => return Ok(None),
-    };
-    convert(array, check)
-}
-
 /// The whitened table, flat and in its own type, and the columns' deviations. The `cells` are its
 /// rows or, `by_columns`, its columns.
 #[pyfunction]
@@ -292,37 +240,6 @@ fn whiten<'py>(
         Ok((found.cells.into_pyarray(py).into_any(), found.deviations.into_pyarray(py).into_any()))
     }
     with_slice!(cells.values()?, |values| typed(py, (cells.matrix()?, values), by_columns))
-}
-
-/// A C-ordered copy of an aligned table that is not empty, and has any other layout.
-#[pyfunction]
-fn in_rows<'py>(cells: Floats<'py>) -> PyResult<Bound<'py, PyAny>> {
-    fn typed<'py, T: Real + Element>(
-        array: &PyReadonlyArrayDyn<'py, T>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let given = array.as_array().into_dimensionality::<Ix2>();
-        let given = given.map_err(|error| PyValueError::new_err(error.to_string()))?;
-        let ((rows, columns), len) = (given.dim(), given.len());
-        ensure_not_empty(rows, columns)?;
-        let copy = run(array.py(), 6 * len, |control| match given.t().to_slice() {
-            Some(cells) => by_rows(cells, rows, Job::new(control)),
-            None => gathered(given, Job::new(control)),
-        })?;
-        Ok(table(array.py(), copy, rows, columns)?.into_any())
-    }
-    match &cells {
-        Floats::F32(array) => typed(array),
-        Floats::F64(array) => typed(array),
-    }
-}
-
-fn gathered<T: Real>(given: ArrayView2<T>, job: Job) -> crate::Result<Vec<T>> {
-    let columns = given.ncols();
-    let step = (4096 / columns + 1) * columns;
-    filled_in_parts("a copy of the table by rows", given.len(), step, job, |span, out| {
-        let part = given.slice(s![span.start / columns..span.end / columns, ..]);
-        ArrayViewMut2::from_shape(part.dim(), out).expect("there are so many cells").assign(&part);
-    })
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

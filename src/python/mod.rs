@@ -4,6 +4,7 @@ mod arrays;
 mod assess;
 mod distance;
 mod kmeans;
+mod layouts;
 mod linkage;
 mod runtime;
 mod scaling;

@@ -6,22 +6,22 @@ use fearless_simd::{Level, prelude::*};
 
 use super::run::Run;
 use super::run::order::{ANY, HALVES, IN_TURN, LARGEST};
+use super::terms::{
+    ContingencyOfTruths, DivergenceOfShares, LargestGapAndProbe, Power, ProbedDice, Products,
+    RelativeGapAndTotal, UnequalAndProbe, UnequalOfAll, WeighedProducts,
+};
 use crate::distance::Metric;
 use crate::distance::kernels::angle::{ORDINARY_SQUARES, mean, shares, weighted_mean};
-use crate::distance::kernels::binary::{
-    Contingency, CountedDice, FuzzyDice, Unequal, dice, from_counts,
-};
+use crate::distance::kernels::binary::{FuzzyDice, dice, from_counts};
 use crate::distance::kernels::norm::{
-    Gap, GapToThe, GapToTheHalves, SAFE_SUMS, SquaredGap, WeightedSquaredGap,
+    Gap, GapToTheHalves, SAFE_SUMS, SquaredGap, WeightedSquaredGap,
 };
-use crate::distance::kernels::ratio::{
-    CLOSEST_BY_ENTROPIES, Divergence, GapAndTotal, RelativeGap, with_entropy,
-};
+use crate::distance::kernels::ratio::{CLOSEST_BY_ENTROPIES, GapAndTotal};
 use crate::distance::kernels::standardised::SquaredGapOver;
 use crate::distance::kernels::{self, total_weight};
 use crate::distance::pairwise::rectangle;
 use crate::distance::points::Points;
-use crate::distance::term::{Lanes, Term, Weighted, term};
+use crate::distance::term::{Lanes, Weighted};
 use crate::job::Job;
 use crate::matrix::widen;
 use crate::simd::{dispatch, first_invalid};
@@ -30,70 +30,6 @@ use crate::{Matrix, Real, Result};
 /// Distances computed before they are stored.
 pub(super) const RUN: usize = 256;
 const NOT_HUGE: Range<f64> = 0.0..1e280;
-
-// A probe shows the NaN or the infinity that a term would swallow.
-term!(LargestGapAndProbe<1, 2>, |[largest, probe], [u], [v]| {
-    [largest.max((u - v).abs()), probe + (u - v).abs()]
-});
-term!(UnequalAndProbe<1, 2>, |[differ, probe], [u], [v]| {
-    [Unequal.add::<S>([differ], 0, [u], [v])[0], probe + v * u]
-});
-term!(
-    /// The probe counts the columns, or adds up their weights.
-    UnequalOfAll<1, 2>,
-    |[differ, all], [u], [v]| [Unequal.add::<S>([differ], 0, [u], [v])[0], all + (probe::<S>(u, v) + 1.0)]
-);
-term!(ProbedDice<1, 2>, |[both, differ], [u], [v]| {
-    CountedDice.add::<S>([both + probe::<S>(u, v), differ], 0, [u], [v])
-});
-term!(RelativeGapAndTotal<1, 2>, |[sum, total], [u], [v]| {
-    [RelativeGap.add::<S>([sum], 0, [u], [v])[0], total + (u.abs() + v.abs())]
-});
-term!(ContingencyOfTruths<1, 4>, |counts, [u], [v]| {
-    Contingency.add::<S>(counts, 0, [truth::<S>(u)], [truth::<S>(v)])
-});
-term!(DivergenceOfShares<2, 1>, |sum, [u, u_total], [v, v_total]| {
-    Divergence.add::<S>(sum, 0, with_entropy::<S>(u / u_total), with_entropy::<S>(v / v_total))
-});
-term!(Products<2, 3>, |sums, [u, u_mean], [v, v_mean]| products::<S>(sums, u - u_mean, v - v_mean));
-
-/// [`Products`] with each column's share of the weight.
-#[derive(Clone, Copy)]
-struct WeighedProducts<'a>(&'a [f64]);
-
-term!(impl<2, 3> for WeighedProducts<'_>, |self, column, sums, [u, u_mean], [v, v_mean]| {
-    let root = column.of(u.token(), self.0).sqrt();
-    products::<S>(sums, (u - u_mean) * root, (v - v_mean) * root)
-});
-
-/// A power of the gap, which is NaN for huge cells.
-#[derive(Clone, Copy)]
-struct Power(f64, Option<GapToTheHalves>);
-
-term!(impl<1, 1> for Power, |self, _, [sum], [u], [v]| {
-    let sum = [sum + probe::<S>(u * 4.0, v * 4.0)];
-    match self.1 {
-        Some(term) => term.add::<S>(sum, 0, [u], [v]),
-        None => GapToThe(self.0).add::<S>(sum, 0, [u], [v]),
-    }
-});
-
-/// Zero, or NaN unless the gap is finite.
-#[inline(always)]
-fn probe<S: Simd>(u: Lanes<S>, v: Lanes<S>) -> Lanes<S> {
-    (u - v) * 0.0
-}
-
-#[inline(always)]
-fn products<S: Simd>([uv, uu, vv]: [Lanes<S>; 3], u: Lanes<S>, v: Lanes<S>) -> [Lanes<S>; 3] {
-    [uv + u * v, uu + u * u, vv + v * v]
-}
-
-/// 1 for a number that is not zero. NaN stays.
-#[inline(always)]
-fn truth<S: Simd>(cells: Lanes<S>) -> Lanes<S> {
-    cells.abs().simd_gt(0.0).select(Lanes::<S>::splat(cells.token(), 1.0), cells.abs())
-}
 
 /// `value` where `size` lies in `range`, and else NaN.
 #[inline(always)]
@@ -185,7 +121,7 @@ impl<'a> Formula<'a> {
                 }
             };
         }
-        macro_rules! one_vector {
+        macro_rules! either_way {
             ($order:ident, $term:expr, |$first:ident| $abreast:expr, |$sums:pat_param| $distance:expr) => {
                 for_each_vector!(
                     1,
@@ -199,14 +135,14 @@ impl<'a> Formula<'a> {
         }
         macro_rules! halves {
             ($term:expr, |$sums:pat_param| $distance:expr) => {
-                one_vector!(HALVES, $term, |first| run.halves(simd, $term, first), |$sums| {
+                either_way!(HALVES, $term, |first| run.halves(simd, $term, first), |$sums| {
                     $distance
                 })
             };
         }
-        macro_rules! costly {
+        macro_rules! by_one {
             ($order:ident, $term:expr, |$sums:pat_param| $distance:expr) => {
-                one_vector!(
+                either_way!(
                     $order,
                     $term,
                     |first| run.sums::<S, _, _, 1>(simd, $term, first)[0],
@@ -215,7 +151,7 @@ impl<'a> Formula<'a> {
             };
         }
         // Two vectors at once if there are so many pairs, or each addition would wait for the last.
-        macro_rules! cheap {
+        macro_rules! by_two {
             ($order:ident, $term:expr, |$sums:pat_param| $distance:expr) => {
                 if run.count > lanes {
                     for_each_vector!(
@@ -224,7 +160,7 @@ impl<'a> Formula<'a> {
                         |$sums| { $distance }
                     )
                 } else {
-                    costly!($order, $term, |$sums| $distance)
+                    by_one!($order, $term, |$sums| $distance)
                 }
             };
         }
@@ -240,19 +176,19 @@ impl<'a> Formula<'a> {
             let safe = |sum| provided::<S>(sum, SAFE_SUMS, sum);
             match (p, r, weights) {
                 (2.0, 1.0, Some(weights)) => {
-                    cheap!(IN_TURN, WeightedSquaredGap(weights), |[sum]| safe(sum))
+                    by_two!(IN_TURN, WeightedSquaredGap(weights), |[sum]| safe(sum))
                 }
-                (2.0, ..) => weighted!(cheap, IN_TURN, SquaredGap, |[sum]| safe(sum)),
-                (1.0, ..) => weighted!(cheap, IN_TURN, Gap, |[sum]| safe(sum)),
+                (2.0, ..) => weighted!(by_two, IN_TURN, SquaredGap, |[sum]| safe(sum)),
+                (1.0, ..) => weighted!(by_two, IN_TURN, Gap, |[sum]| safe(sum)),
                 (f64::INFINITY, ..) => {
-                    cheap!(LARGEST, LargestGapAndProbe, |[largest, probe]| {
+                    by_two!(LARGEST, LargestGapAndProbe, |[largest, probe]| {
                         probe.is_nan().select(probe, largest)
                     });
                     return;
                 }
                 _ => {
                     let power = Power(p, GapToTheHalves::new(p));
-                    weighted!(costly, IN_TURN, power, |[sum]| safe(sum))
+                    weighted!(by_one, IN_TURN, power, |[sum]| safe(sum))
                 }
             }
             match r {
@@ -263,21 +199,21 @@ impl<'a> Formula<'a> {
             return;
         }
         match (metric, weights) {
-            (Metric::Hamming, None) => cheap!(ANY, UnequalAndProbe, |[differ, probe]| {
+            (Metric::Hamming, None) => by_two!(ANY, UnequalAndProbe, |[differ, probe]| {
                 probe.is_nan().select(probe, differ / total_weight)
             }),
             (Metric::Hamming, Some(weights)) => {
-                cheap!(IN_TURN, Weighted(UnequalOfAll, weights), |[differ, all]| differ / all)
+                by_two!(IN_TURN, Weighted(UnequalOfAll, weights), |[differ, all]| differ / all)
             }
-            (Metric::BrayCurtis, _) => weighted!(cheap, IN_TURN, GapAndTotal, |[gap, total]| {
+            (Metric::BrayCurtis, _) => weighted!(by_two, IN_TURN, GapAndTotal, |[gap, total]| {
                 provided::<S>(gap + total, NOT_HUGE, gap / total)
             }),
             (Metric::Canberra, _) => {
-                weighted!(costly, IN_TURN, RelativeGapAndTotal, |[sum, total]| {
+                weighted!(by_one, IN_TURN, RelativeGapAndTotal, |[sum, total]| {
                     provided::<S>(total, NOT_HUGE, sum)
                 })
             }
-            (Metric::JensenShannon, _) => costly!(IN_TURN, DivergenceOfShares, |[sum]| {
+            (Metric::JensenShannon, _) => by_one!(IN_TURN, DivergenceOfShares, |[sum]| {
                 let distance = (sum / 2.0).sqrt();
                 provided::<S>(distance, CLOSEST_BY_ENTROPIES..f64::INFINITY, distance)
             }),
@@ -289,13 +225,15 @@ impl<'a> Formula<'a> {
                 Some(shares) => halves!(WeighedProducts(shares), |sums| angle::<S>(sums)),
                 None => halves!(Products, |sums| angle::<S>(sums)),
             },
-            (Metric::Dice, None) => cheap!(IN_TURN, FuzzyDice, |[both, differ]| dice(both, differ)),
+            (Metric::Dice, None) => {
+                by_two!(IN_TURN, FuzzyDice, |[both, differ]| dice(both, differ))
+            }
             (Metric::Dice, Some(weights)) => {
-                costly!(IN_TURN, Weighted(ProbedDice, weights), |[both, differ]| dice(both, differ))
+                by_one!(IN_TURN, Weighted(ProbedDice, weights), |[both, differ]| dice(both, differ))
             }
             _ => {
                 assert!(metric.reads_truths(), "{} has no direct formula", metric.name());
-                weighted!(costly, ANY, ContingencyOfTruths, |[both, u, v, neither]| {
+                weighted!(by_one, ANY, ContingencyOfTruths, |[both, u, v, neither]| {
                     Lanes::<S>::from_fn(
                         simd,
                         #[inline(always)]

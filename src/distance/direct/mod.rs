@@ -5,6 +5,7 @@
 
 mod formula;
 mod run;
+mod terms;
 
 use std::borrow::Cow;
 use std::ops::Range;
