@@ -67,7 +67,7 @@ impl<'a> Places<'a> {
         start..start + count
     }
 
-    /// Like [`store`](Self::store), but down a column of the rectangle if its tables were `swapped`.
+    /// Like [`store`](Self::store), but down a column of the rectangle if it is `swapped`.
     ///
     /// # Safety
     /// As for [`store`](Self::store).

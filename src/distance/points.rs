@@ -108,7 +108,7 @@ impl Points {
             Preparation::ByPanel if columns > 0 => pack_abreast,
             _ => pack_features,
         };
-        // SAFETY: each way fills the lines itself or through `transpose`, which writes all that it gets.
+        // SAFETY: each way fills the lines itself or through `transpose`, which skips none.
         unsafe {
             Self::build(count, kernel.clone(), columns + kernel.preparation_cost(), job, pack)
         }
