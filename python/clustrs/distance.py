@@ -180,7 +180,7 @@ def squareform(X: ArrayLike, force: str = "no", checks: bool = True) -> NDArray[
         return squareform(cells.view(f"u{dtype.itemsize}"), checks=False).view(dtype)
     # For a rare dtype, convert the positions instead, with 0 for the diagonal.
     positions = squareform(np.arange(1, cells.size + 1).reshape(cells.shape), checks=False)
-    return np.insert(cells.ravel(), 0, 0).take(positions)
+    return np.asarray(np.insert(cells.ravel(), 0, 0)[positions])
 
 
 def __getattr__(name: str) -> Any:
