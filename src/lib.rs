@@ -29,6 +29,7 @@ mod job;
 mod matrix;
 mod memory;
 mod simd;
+mod view;
 
 pub mod assess;
 pub mod distance;

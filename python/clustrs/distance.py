@@ -172,8 +172,6 @@ def squareform(X: ArrayLike, force: str = "no", checks: bool = True) -> NDArray[
     if (converted := _native.squareform(cells, checks)) is not None:
         return converted
     dtype = cells.dtype
-    if dtype.kind == "b":
-        return squareform(cells.view(np.uint8), checks=checks).view(dtype)
     if checks and cells.ndim == 2:
         squareform(as_floats(cells.real, "X"))
     if dtype.kind in "iuf" and dtype.itemsize <= 8 and cells.flags.aligned:

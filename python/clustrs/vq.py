@@ -53,7 +53,7 @@ def whiten(obs: ArrayLike, check_finite: bool | None = None) -> Floats:
             RuntimeWarning,
             stacklevel=2,
         )
-    return whitened.reshape(table.shape)
+    return whitened.reshape(table.shape, order="F" if by_columns else "C")
 
 
 def vq(

@@ -4,7 +4,8 @@ use fearless_simd::prelude::*;
 
 use super::places::filled_in_parts;
 use crate::job::Job;
-use crate::simd::{Abreast, dispatch};
+use crate::simd::dispatch;
+use crate::view::Abreast;
 use crate::{Real, Result};
 
 /// The same `cells` row by row. They are whole columns of so many `rows`, one at least of each.

@@ -78,7 +78,7 @@ pub(super) fn ensure_zeros_and_ones(table: Matrix, job: Job) -> Result<()> {
 /// The checks that need no prepared rows.
 pub(crate) fn ensure_defined(table: Matrix, metric: &Metric, job: Job) -> Result<()> {
     table.ensure_not_empty()?;
-    metric.validate(table.columns())?;
+    metric.validate(table.columns(), job.level)?;
     table.ensure_finite(job)?;
     let metric = metric.split_weights().0;
     if *metric == Metric::Dice {

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use fearless_simd::Level;
 
 use super::Metric;
+use super::condensed::row_span;
 use super::kernels::Kernel;
 use super::kernels::angle::Product;
 use super::kernels::norm::SAFE_SUMS;
 use super::missing::has_gaps;
+use super::pairwise::{cdist_into, condensed};
+use super::points::Points;
 use super::spread::Spread;
 use super::tile::Tile;
 use crate::job::Job;
@@ -17,6 +20,8 @@ use crate::{Matrix, Result};
 
 /// With fewer columns, the saving is less than the cost of the guard.
 const FEWEST_COLUMNS: usize = 16;
+/// With fewer rows, it is less than the cost of centring them.
+const FEWEST_ROWS: usize = 100;
 /// A squared distance below this share of the squared norms has lost over eight bits.
 const LEAST_SHARE_OF_NORMS: f64 = 1.0 / 256.0;
 
@@ -37,6 +42,29 @@ pub(crate) fn shortcut(
         return Ok(None);
     }
     kernel(table, *metric == Metric::Euclidean, job).map(Some)
+}
+
+/// The condensed distances, unless the shortcut gains nothing or they are not all defined.
+pub(crate) fn distances(table: Matrix, metric: &Metric, job: Job) -> Result<Option<Vec<f64>>> {
+    let rows = table.rows();
+    let kernel = if rows < FEWEST_ROWS { None } else { shortcut(table, metric, job)? };
+    let Some(kernel) = kernel else { return Ok(None) };
+    let mut distances = condensed(&Points::prepare(table, kernel, job)?, job)?;
+    // A pair by itself costs as much as a few dozen in bulk.
+    let mut allowance = distances.len() / 64;
+    for row in 0..rows {
+        let later = (row + 1..).zip(&mut distances[row_span(rows, row..row + 1)]);
+        for (other, distance) in later.filter(|(_, distance)| distance.is_nan()) {
+            job.check()?;
+            let [u, v] = [row, other].map(|row| table.part(row..row + 1));
+            cdist_into(u, v, metric, std::slice::from_mut(distance), None)?;
+            if allowance == 0 || !distance.is_finite() {
+                return Ok(None);
+            }
+            allowance -= 1;
+        }
+    }
+    Ok(Some(distances))
 }
 
 /// For rows near those of a complete `table`. A distance that it cannot vouch for is NaN.

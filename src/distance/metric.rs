@@ -182,7 +182,7 @@ impl Metric {
     }
 
     /// Checks the metric's arguments against the width of the table.
-    pub(crate) fn validate(&self, columns: usize) -> Result<()> {
+    pub(crate) fn validate(&self, columns: usize, level: Level) -> Result<()> {
         let ensure = |valid: bool, name, reason: &str| {
             if valid { Ok(()) } else { Err(Error::argument(name, reason)) }
         };
@@ -203,10 +203,9 @@ impl Metric {
                 }
                 ensure_len(weights, columns, "w")?;
                 let is_usable = |weight: f64| (weight >= 0.0) & weight.is_finite();
-                let usable =
-                    dispatch!(Level::new(), |_| first_invalid(weights, is_usable)).is_none();
+                let usable = dispatch!(level, |_| first_invalid(weights, is_usable)).is_none();
                 ensure(usable, "w", "weights must all be finite and non-negative")?;
-                metric.validate(columns)
+                metric.validate(columns, level)
             }
             Self::Minkowski { p } => ensure(!p.is_nan(), "p", "it is NaN"),
             Self::Power { p, r } => {

@@ -12,7 +12,7 @@ pub(crate) mod by_rows;
 pub(crate) mod condensed;
 mod covariance;
 pub(crate) mod defined;
-mod direct;
+pub(crate) mod direct;
 pub(crate) mod gram;
 pub(crate) mod kernels;
 mod metric;

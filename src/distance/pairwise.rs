@@ -1,13 +1,15 @@
 //! Shares the tiles of a job among threads, and stores them as `pdist` and `cdist` do.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::Metric;
 use super::condensed::pair_count;
 use super::direct::Direct;
-use super::places::Places;
+use super::kernels::{self, Kernel};
+use super::places::{Places, few_and_many};
 use super::points::{PANEL, Points};
 use super::tile::{Pairs, STRIP, TILE_COLUMNS, TILE_ROWS, Tile};
-use super::{Metric, kernels};
 use crate::job::Job;
 use crate::matrix::blocks;
 use crate::{Control, Error, Matrix, Real, Result, memory};
@@ -58,13 +60,9 @@ pub fn cdist<T: Real>(
     metric: &Metric,
     control: Option<&Control>,
 ) -> Result<Vec<T>> {
-    let (room, job) = (reserve_rectangle(first.rows(), second.rows())?, Job::new(control));
+    let (shape, job) = ((first.rows(), second.rows()), Job::new(control));
     // SAFETY: `store_tables` fills every place.
-    unsafe {
-        filled(room, Pairs::All, (first.rows(), second.rows()), |places| {
-            store_tables(first, second, metric, places, job)
-        })
-    }
+    unsafe { filled_rectangle(shape, |places| store_tables(first, second, metric, places, job)) }
 }
 
 /// Like [`cdist`], into the caller's buffer.
@@ -111,11 +109,6 @@ pub(crate) fn allocate_condensed<T: Real>(rows: usize) -> Result<Vec<T>> {
     memory::zeroed(DISTANCE_MATRIX, pair_count(rows), 1).map_err(advise_on_condensed::<T>)
 }
 
-fn reserve_rectangle<T>(rows: usize, columns: usize) -> Result<Vec<T>> {
-    memory::reserved(DISTANCE_MATRIX, rows, columns)
-        .map_err(|error| error.advising(|_| "work in blocks of rows, or store float32".into()))
-}
-
 fn reserve_condensed<T>(rows: usize) -> Result<Vec<T>> {
     memory::reserved(DISTANCE_MATRIX, pair_count(rows), 1).map_err(advise_on_condensed::<T>)
 }
@@ -144,13 +137,24 @@ pub(crate) fn condensed(points: &Points, job: Job) -> Result<Vec<f64>> {
 
 /// The distance from each of `first` to each of `second`, row by row.
 pub(crate) fn rectangle(first: &Points, second: &Points, job: Job) -> Result<Vec<f64>> {
-    let (rows, columns) = (first.len(), second.len());
     // SAFETY: `store` fills every place.
     unsafe {
-        filled(reserve_rectangle(rows, columns)?, Pairs::All, (rows, columns), |places| {
-            store(first, second, places, job)
-        })
+        filled_rectangle((first.len(), second.len()), |places| store(first, second, places, job))
     }
+}
+
+/// Has `fill` write the distances from so many rows to so many others.
+///
+/// # Safety
+/// As for [`filled`].
+pub(super) unsafe fn filled_rectangle<T: Real>(
+    shape: (usize, usize),
+    fill: impl FnOnce(&Places) -> Result<()>,
+) -> Result<Vec<T>> {
+    let room = memory::reserved(DISTANCE_MATRIX, shape.0, shape.1)
+        .map_err(|error| error.advising(|_| "work in blocks of rows, or store float32".into()))?;
+    // SAFETY: the caller vouches for `fill`.
+    unsafe { filled(room, Pairs::All, shape, fill) }
 }
 
 /// Has `fill` write the distances into the spare capacity of `room`.
@@ -184,26 +188,22 @@ fn store_tables(
         let points = Points::new(first, metric, job)?;
         return store(&points, &points, places, job);
     }
-    if first.rows().min(second.rows()) <= TILE_ROWS
-        && first.rows().max(second.rows()) > TILE_COLUMNS
-    {
-        return store_in_passing(first, second, metric, places, job);
+    let kernel = kernels::fit(metric, &[first, second], job)?;
+    let order @ (few, many, _) = few_and_many([first, second], Matrix::rows);
+    if few.rows() <= TILE_ROWS && many.rows() > TILE_COLUMNS {
+        return store_in_passing(order, kernel, places, job);
     }
-    let (first, second) = Points::pair(first, second, metric, job)?;
-    store(&first, &second, places, job)
+    let first = Points::prepare(first, kernel.clone(), job)?;
+    store(&first, &Points::prepare(second, kernel, job)?, places, job)
 }
 
 /// For a few rows against many, which are prepared a block at a time and so never leave the cache.
 fn store_in_passing(
-    first: Matrix,
-    second: Matrix,
-    metric: &Metric,
+    (few, many, swapped): (Matrix, Matrix, bool),
+    kernel: Arc<dyn Kernel>,
     places: &Places,
     job: Job,
 ) -> Result<()> {
-    let (kernel, swapped) =
-        (kernels::fit(metric, &[first, second], job)?, second.rows() < first.rows());
-    let (few, many) = if swapped { (second, first) } else { (first, second) };
     let few = Points::prepare(few, kernel.clone(), job)?;
     let cost = kernel.preparation_cost() + few.len() * (kernel.cost() + 8);
     let size = (8192 / (kernel.features() + 4))
@@ -260,6 +260,9 @@ pub(crate) fn for_each_tile(
     })
 }
 
+/// So many prepared features fit a share of the last-level cache.
+const CACHED_FEATURES: usize = 1 << 19;
+
 /// Gets some rows, some columns, and its thread's scratch.
 type Part<'a> = dyn Fn(Range<usize>, Range<usize>, &mut Vec<f64>) -> Result<()> + Sync + 'a;
 
@@ -280,10 +283,19 @@ fn for_each_part(
     let size = (250_000_000 / cost).min((total / (16 * job.threads())).max(500_000 / cost)).max(1);
     let height = (size.isqrt() + 1).next_power_of_two().clamp(PANEL, TILE_ROWS);
     let span = (size / height.min(rows.max(1)) + 1).next_multiple_of(STRIP);
-    let parts = blocks(rows, height).flat_map(|block| {
-        let start = if pairs == Pairs::Upper { block.start } else { 0 };
-        blocks(columns - start, span)
-            .map(move |span| (block.clone(), start + span.start..start + span.end))
+    // All rows pass over one band of a wide table at a time, which then stays in the cache.
+    let band = match first.kernel.features() {
+        features @ 256.. => (CACHED_FEATURES / features).max(2 * STRIP).next_multiple_of(STRIP),
+        _ => columns.max(1),
+    };
+    let parts = blocks(columns, band).flat_map(|band| {
+        let rows = if pairs == Pairs::Upper { band.end } else { rows };
+        blocks(rows, height).flat_map(move |block| {
+            let start =
+                if pairs == Pairs::Upper { band.start.max(block.start) } else { band.start };
+            blocks(band.end - start, span)
+                .map(move |span| (block.clone(), start + span.start..start + span.end))
+        })
     });
     job.for_each_with(
         parts,

@@ -27,6 +27,11 @@ impl Pairs {
     }
 }
 
+/// The table of fewer `rows`, the other, and whether that order is swapped.
+pub(super) fn few_and_many<T: Copy>([first, second]: [T; 2], rows: fn(T) -> usize) -> (T, T, bool) {
+    if rows(second) < rows(first) { (second, first, true) } else { (first, second, false) }
+}
+
 impl<'a> Places<'a> {
     /// `out` has one cell for each of the `pairs` of some rows with so many `columns`.
     pub fn new<T: Real>(out: &'a mut [MaybeUninit<T>], pairs: Pairs, columns: usize) -> Self {

@@ -45,12 +45,6 @@ impl Points {
         Self::prepare(table, kernels::fit(metric, &[table], job)?, job)
     }
 
-    /// Prepares two tables for distances between them. What the metric estimates, it pools.
-    pub fn pair(first: Matrix, second: Matrix, metric: &Metric, job: Job) -> Result<(Self, Self)> {
-        let kernel = kernels::fit(metric, &[first, second], job)?;
-        Ok((Self::prepare(first, kernel.clone(), job)?, Self::prepare(second, kernel, job)?))
-    }
-
     pub fn prepare(table: Matrix, kernel: Arc<dyn Kernel>, job: Job) -> Result<Self> {
         Self::prepare_from(table, table.rows(), &|row| row, kernel, job)
     }

@@ -31,16 +31,35 @@ impl Spread {
         job: Job,
         keep: impl Fn(Self) -> T + Copy + Sync,
     ) -> Result<Vec<T>> {
-        let (rows, columns) = (count_rows(tables), tables[0].columns());
+        Self::of::<false, T>(tables, job, keep)
+    }
+
+    /// The same for the columns of a table's transpose, if it has two at least.
+    #[cfg(feature = "python")]
+    pub fn of_rows<T: Copy + Default + Send>(
+        table: Matrix,
+        job: Job,
+        keep: impl Fn(Self) -> T + Copy + Sync,
+    ) -> Result<Vec<T>> {
+        Self::of::<true, T>(&[table], job, keep)
+    }
+
+    fn of<const TRANSPOSED: bool, T: Copy + Default + Send>(
+        tables: &[Matrix],
+        job: Job,
+        keep: impl Fn(Self) -> T + Copy + Sync,
+    ) -> Result<Vec<T>> {
+        let (rows, columns) = shape::<TRANSPOSED>(tables);
         let job = job.sized(rows.saturating_mul(columns));
         // Each column is summed from top to bottom, so threads share out the columns.
-        let width = columns.div_ceil(job.threads()).clamp(1, BAND * LANES).next_multiple_of(LANES);
+        let band = if TRANSPOSED && rows >= 64 { 1 } else { BAND };
+        let width = columns.div_ceil(job.threads()).clamp(1, band * LANES).next_multiple_of(LANES);
         let step = width * (4096 / (rows + 8) / width * LANES + 1);
         let mut kept = memory::collect(std::iter::repeat_n(T::default(), columns))?;
         job.for_each(blocks(columns, step).zip(kept.chunks_mut(step)), |(span, kept)| {
             dispatch!(job.level, |simd| {
                 for (left, kept) in span.step_by(width).zip(kept.chunks_mut(width)) {
-                    measure(simd, tables, left, kept, keep, job)?;
+                    measure::<_, TRANSPOSED, _>(simd, tables, left, kept, keep, job)?;
                 }
                 Ok(())
             })
@@ -58,9 +77,14 @@ pub(crate) fn count_rows(tables: &[Matrix]) -> usize {
     tables.iter().map(|table| table.rows()).sum()
 }
 
+fn shape<const TRANSPOSED: bool>(tables: &[Matrix]) -> (usize, usize) {
+    let (rows, columns) = (count_rows(tables), tables[0].columns());
+    if TRANSPOSED { (columns, rows) } else { (rows, columns) }
+}
+
 /// Fills `kept` for a band of columns that starts at `left`.
 #[inline(always)]
-fn measure<S: Simd, T>(
+fn measure<S: Simd, const TRANSPOSED: bool, T>(
     simd: S,
     tables: &[Matrix],
     left: usize,
@@ -68,10 +92,10 @@ fn measure<S: Simd, T>(
     keep: impl Fn(Spread) -> T,
     job: Job,
 ) -> Result<()> {
-    let (rows, zero) = (count_rows(tables) as f64, f64x8::splat(simd, 0.0));
+    let (rows, zero) = (shape::<TRANSPOSED>(tables).0 as f64, f64x8::splat(simd, 0.0));
     let states = &mut [[zero + f64::INFINITY, zero - f64::INFINITY, zero, zero]; BAND];
     let states = &mut states[..kept.len().div_ceil(LANES)];
-    fold(
+    fold::<_, TRANSPOSED>(
         simd,
         tables,
         left,
@@ -93,7 +117,7 @@ fn measure<S: Simd, T>(
     }
     if overflowed {
         states.iter_mut().for_each(|[_, _, sum, _]| *sum = zero);
-        fold(
+        fold::<_, TRANSPOSED>(
             simd,
             tables,
             left,
@@ -110,7 +134,7 @@ fn measure<S: Simd, T>(
         let is_constant = low.simd_eq(high) & !sum.is_nan();
         *state = [zero, zero, is_constant.select(low * scale, sum / rows), scale];
     }
-    fold(
+    fold::<_, TRANSPOSED>(
         simd,
         tables,
         left,
@@ -150,7 +174,7 @@ fn measure<S: Simd, T>(
 ///
 /// A lone column is dealt among the lanes instead, and `gather` makes one state of theirs.
 #[inline(always)]
-fn fold<S: Simd>(
+fn fold<S: Simd, const TRANSPOSED: bool>(
     simd: S,
     tables: &[Matrix],
     left: usize,
@@ -159,6 +183,26 @@ fn fold<S: Simd>(
     visit: impl Fn(&mut [f64x8<S>; 4], f64x8<S>),
     gather: impl Fn([f64x8<S>; 4]) -> [f64; 4],
 ) -> Result<()> {
+    if TRANSPOSED {
+        let (table, length) = (tables[0], tables[0].columns());
+        for (first, kept) in (left..).step_by(LANES).zip(states) {
+            let mut state = *kept;
+            for span in blocks(length, 1 << 16) {
+                job.check()?;
+                with_slice!(table.values(), |cells| {
+                    let mut columns = [cells; LANES];
+                    for (column, cells) in (first..).zip(&mut columns) {
+                        *cells = &cells[column.min(table.rows() - 1) * length..][span.clone()];
+                    }
+                    for (at, _) in columns[0].iter().enumerate() {
+                        visit(&mut state, f64x8::from_fn(simd, |lane| widen(columns[lane][at])));
+                    }
+                });
+            }
+            *kept = state;
+        }
+        return Ok(());
+    }
     if tables[0].columns() == 1 {
         let mut state = states[0];
         for table in tables {

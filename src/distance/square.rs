@@ -1,5 +1,7 @@
 //! Conversion between condensed distances and the square matrix.
 
+use std::mem::MaybeUninit;
+
 use bytemuck::Zeroable;
 
 use super::condensed::{pair_count, pair_index, row_span, rows_for};
@@ -55,8 +57,9 @@ pub enum Symmetry {
 /// ```
 pub fn to_square<T: Cell>(condensed: &[T], control: Option<&Control>) -> Result<Vec<T>> {
     let rows = rows_for(condensed.len())?;
-    let mut square = memory::zeroed("the square matrix", rows, rows)?;
-    let bands = blocks(rows, BAND).zip(square.chunks_mut(BAND * rows));
+    let mut square = memory::reserved("the square matrix", rows, rows)?;
+    let room = &mut square.spare_capacity_mut()[..square_len(rows)];
+    let bands = blocks(rows, BAND).zip(room.chunks_mut(BAND * rows));
     Job::new(control).sized(square_len(rows)).for_each(bands, |(band, out)| {
         let above = |column| &condensed[pair_index(rows, column, band.start)..];
         set_columns(out, rows, band.start, above);
@@ -64,17 +67,23 @@ pub fn to_square<T: Cell>(condensed: &[T], control: Option<&Control>) -> Result<
         for row in band {
             let (own, upper) =
                 (rest.split_off_mut(..rows), &condensed[row_span(rows, row..row + 1)]);
-            own.expect("the band has this row")[row + 1..].copy_from_slice(upper);
-            rest.chunks_exact_mut(rows).zip(upper).for_each(|(later, &cell)| later[row] = cell);
+            let own = own.expect("the band has this row");
+            own[row].write(T::zeroed());
+            own[row + 1..].write_copy_of_slice(upper);
+            for (later, &cell) in rest.chunks_exact_mut(rows).zip(upper) {
+                later[row].write(cell);
+            }
         }
         Ok(())
     })?;
+    // SAFETY: each row has been written left of its band, within it, and from the diagonal on.
+    unsafe { square.set_len(square_len(rows)) };
     Ok(square)
 }
 
 /// Copies into the first `count` columns of `rows`, which are `width` wide, what `column` gives.
 fn set_columns<'a, T: Copy + 'a>(
-    rows: &mut [T],
+    rows: &mut [MaybeUninit<T>],
     width: usize,
     count: usize,
     column: impl Fn(usize) -> &'a [T],
@@ -85,11 +94,13 @@ fn set_columns<'a, T: Copy + 'a>(
         let columns: [&[T]; AT_ONCE] = std::array::from_fn(|k| &column(left + k)[..height]);
         for row in 0..height {
             let cells: [T; AT_ONCE] = std::array::from_fn(|k| columns[k][row]);
-            rows[row * width + left..][..AT_ONCE].copy_from_slice(&cells);
+            rows[row * width + left..][..AT_ONCE].write_copy_of_slice(&cells);
         }
     }
     for left in whole..count {
-        rows.chunks_exact_mut(width).zip(column(left)).for_each(|(row, &cell)| row[left] = cell);
+        rows.chunks_exact_mut(width)
+            .zip(column(left))
+            .for_each(|(row, &cell)| _ = row[left].write(cell));
     }
 }
 

@@ -3,9 +3,13 @@
 use super::places::filled_in_parts;
 use super::spread::Spread;
 use crate::job::Job;
-use crate::matrix::{widen, with_slice};
+use crate::matrix::{blocks, widen, with_slice};
 use crate::simd::dispatch;
-use crate::{Control, Matrix, Real, Result, memory};
+use crate::{Control, Matrix, Real, Result, Values, memory};
+
+const WHITENED: &str = "the whitened table";
+/// The cells in one task.
+const STEP: usize = 1 << 15;
 
 /// The result of [`whiten`].
 #[derive(Clone, Debug, PartialEq)]
@@ -31,60 +35,54 @@ pub struct Whitened<T> {
 /// # Errors
 /// If the table is empty, memory is short, or the job is cancelled.
 pub fn whiten<T: Real>(table: Matrix, control: Option<&Control>) -> Result<Whitened<T>> {
+    table.ensure_not_empty()?;
     let (job, len) = (Job::new(control), table.values().len());
-    let Divisors { deviations, repeated, step } = Divisors::of(table, job)?;
-    let cells =
-        filled_in_parts("the whitened table", len, step, job.sized(2 * len), |span, out| {
-            with_slice!(table.values().slice(span), |given| dispatch!(job.level, |_| {
-                for (out, given) in out.chunks_mut(repeated.len()).zip(given.chunks(repeated.len()))
-                {
-                    for ((out, &cell), divisor) in out.iter_mut().zip(given).zip(&repeated) {
-                        *out = T::from_f64(widen(cell) / divisor);
-                    }
-                }
-            }));
-        })?;
-    Ok(Whitened { cells, deviations })
-}
-
-/// The same in place, for `cells` that had to be copied anyway.
-#[cfg(feature = "python")]
-pub(crate) fn whiten_owned<T: Real>(
-    mut cells: Vec<T>,
-    (rows, columns): (usize, usize),
-    job: Job,
-) -> Result<Whitened<T>> {
-    let Divisors { deviations, repeated, step } =
-        Divisors::of(Matrix::new(&cells, rows, columns)?, job)?;
-    job.sized(2 * cells.len()).for_each(cells.chunks_mut(step), |part| {
-        dispatch!(job.level, |_| for cells in part.chunks_mut(repeated.len()) {
-            for (cell, divisor) in cells.iter_mut().zip(&repeated) {
-                *cell = T::from_f64(widen(*cell) / divisor);
-            }
+    let deviations = Spread::of_columns(&[table], job, deviation(table.rows()))?;
+    // Those of several rows, so that even a narrow table fills the vectors.
+    let mut divisors = memory::with_capacity(table.columns() + 64)?;
+    while divisors.len() < 64 {
+        divisors.extend(deviations.iter().map(|&each| divisor(each)));
+    }
+    let step = STEP.next_multiple_of(divisors.len());
+    let cells = filled_in_parts(WHITENED, len, step, job.sized(2 * len), |span, out| {
+        let parts = blocks(span.len(), divisors.len()).zip(out.chunks_mut(divisors.len()));
+        dispatch!(job.level, |_| for (part, out) in parts {
+            divide(table.values().slice(span.clone()).slice(part), divisors.iter().copied(), out);
         });
-        Ok(())
     })?;
     Ok(Whitened { cells, deviations })
 }
 
-struct Divisors {
-    deviations: Vec<f64>,
-    /// Those of several rows, so that even a narrow table fills the vectors.
-    repeated: Vec<f64>,
-    /// The cells in one task.
-    step: usize,
+/// The same for the rows of a table that has some cells, with the bits that its transpose gets.
+#[cfg(feature = "python")]
+pub(crate) fn whiten_rows<T: Real>(table: Matrix, job: Job) -> Result<Whitened<T>> {
+    let (len, columns) = (table.values().len(), table.columns());
+    let deviations = Spread::of_rows(table, job, deviation(columns))?;
+    let cells = filled_in_parts(WHITENED, len, STEP, job.sized(2 * len), |span, out| {
+        let rows = span.start / columns..span.end.div_ceil(columns);
+        dispatch!(job.level, |_| for (row, &deviation) in rows.clone().zip(&deviations[rows]) {
+            let part = span.start.max(row * columns)..span.end.min((row + 1) * columns);
+            let out = &mut out[part.start - span.start..];
+            divide(table.values().slice(part), std::iter::repeat(divisor(deviation)), out);
+        });
+    })?;
+    Ok(Whitened { cells, deviations })
 }
 
-impl Divisors {
-    fn of(table: Matrix, job: Job) -> Result<Self> {
-        table.ensure_not_empty()?;
-        let rows = table.rows() as f64;
-        let deviation = move |spread: Spread| (spread.squares / rows).sqrt() / spread.scale;
-        let deviations = Spread::of_columns(&[table], job, deviation)?;
-        let mut repeated = memory::with_capacity(table.columns() + 64)?;
-        while repeated.len() < 64 {
-            repeated.extend(deviations.iter().map(|&each| if each == 0.0 { 1.0 } else { each }));
-        }
-        Ok(Self { step: (1_usize << 15).next_multiple_of(repeated.len()), deviations, repeated })
-    }
+fn deviation(count: usize) -> impl Fn(Spread) -> f64 + Copy {
+    move |spread| (spread.squares / count as f64).sqrt() / spread.scale
+}
+
+#[inline(always)]
+fn divisor(deviation: f64) -> f64 {
+    if deviation == 0.0 { 1.0 } else { deviation }
+}
+
+#[inline(always)]
+fn divide<T: Real>(cells: Values, divisors: impl Iterator<Item = f64>, out: &mut [T]) {
+    with_slice!(cells, |cells| for ((out, &cell), divisor) in
+        out.iter_mut().zip(cells).zip(divisors)
+    {
+        *out = T::from_f64(widen(cell) / divisor);
+    });
 }

@@ -3,9 +3,6 @@
 use std::ops::Range;
 use std::str::FromStr;
 
-use fearless_simd::Level;
-
-use crate::simd::dispatch;
 use crate::{Error, Matrix, Real, Result, Values};
 
 /// How k-means compares a row with a centre.
@@ -87,18 +84,26 @@ impl<'a> Sparse<'a> {
     /// With no branch for each row, as short rows would mispredict it.
     fn is_well_formed(self) -> bool {
         let Self { indices, starts, columns, .. } = self;
-        let inner = starts.array_windows().filter(|&&[start, end]| 0 < start && start < end);
-        let between_rows =
-            inner.filter(|&&[start, _]| indices[start - 1] >= indices[start]).count();
-        dispatch!(Level::new(), |_| {
-            let in_all = indices.array_windows().filter(|[a, b]| a >= b).count();
-            let largest = indices.iter().fold(0, |largest, &index| index.max(largest));
-            in_all == between_rows && (largest as usize) < columns
-        })
+        let Some(last) = indices.len().checked_sub(1) else { return true };
+        let falls_at = |&&[start, end]: &&[usize; 2]| {
+            let (before, first) =
+                (indices[start.wrapping_sub(1).min(last)], indices[start.min(last)]);
+            (0 < start) & (start < end) & (before >= first)
+        };
+        let between_rows = starts.array_windows().filter(falls_at).count();
+        let in_all = indices.array_windows().filter(|[a, b]| a >= b).count();
+        let most = u32::try_from(columns.saturating_sub(1)).unwrap_or(u32::MAX);
+        in_all == between_rows
+            && columns > 0
+            && indices.iter().fold(true, |all, &index| all & (index <= most))
     }
 
     fn rows(self) -> usize {
         self.starts.len() - 1
+    }
+
+    pub(super) fn longest_row(self) -> usize {
+        self.starts.array_windows().fold(0, |longest, [start, end]| longest.max(end - start))
     }
 
     #[inline(always)]

@@ -12,7 +12,8 @@ use super::{exact, sparse};
 use crate::distance::term::Lanes;
 use crate::job::Job;
 use crate::matrix::{blocks, widen, with_slice};
-use crate::simd::{Abreast, dispatch, set_bits};
+use crate::simd::{dispatch, set_bits};
+use crate::view::Abreast;
 use crate::{Real, Result};
 
 /// The vectors of rows, and the centres, whose sums stay in registers together.

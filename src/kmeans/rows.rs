@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::direction::{no_direction, normalise, normaliser_of};
 use super::exact;
-use super::observations::{Metric, Observations, Table};
+use super::observations::{Metric, Observations, Sparse, Table};
 use crate::job::Job;
 use crate::matrix::{blocks, ensure_not_empty, widen, with_slice};
 use crate::memory::{self, zeroed};
@@ -36,7 +36,7 @@ impl<'a> Rows<'a> {
         ensure_not_empty(len, columns)?;
         let longest_stored = match given.table {
             Table::Dense(_) => columns,
-            Table::Sparse(table) => (0..len).map(|row| table.row(row).0.len()).max().unwrap_or(0),
+            Table::Sparse(table) => table.longest_row(),
         };
         let (present, weights, normalisers) = (None, None, Vec::new());
         let mut rows = Self {
@@ -221,8 +221,20 @@ impl<'a> Rows<'a> {
     /// The cells of consecutive rows, if the table is dense and has them just as they are needed.
     #[inline(always)]
     pub fn as_given(&self, rows: Range<usize>) -> Option<Values<'a>> {
-        let is_plain = !self.is_sparse() && self.present.is_none() && self.normalisers.is_empty();
-        is_plain.then(|| self.given.table.stored_run(rows))
+        (!self.is_sparse() && self.is_as_given()).then(|| self.given.table.stored_run(rows))
+    }
+
+    /// The whole table, if it is sparse and has the rows just as they are needed.
+    pub fn sparse_as_given(&self) -> Option<Sparse<'a>> {
+        match self.given.table {
+            Table::Sparse(table) if self.is_as_given() => Some(table),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn is_as_given(&self) -> bool {
+        self.present.is_none() && self.normalisers.is_empty()
     }
 
     /// Consecutive rows of a dense table, one after another.

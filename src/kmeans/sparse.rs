@@ -8,14 +8,14 @@ use fearless_simd::{f64x8, prelude::*};
 use super::exact;
 use super::measure::Targets;
 use super::rows::Rows;
-use crate::Result;
 use crate::distance::gram::guarded_square;
 use crate::distance::points::Line;
 use crate::job::Job;
-use crate::matrix::blocks;
+use crate::matrix::{blocks, widen, with_slice};
 use crate::memory::zeroed;
 use crate::search::screen::length;
 use crate::simd::{dispatch, set_bits, sum_of};
+use crate::{Real, Result};
 
 /// What stands in for the columns of a centre that a sparse row does not touch.
 pub(super) struct Outline {
@@ -74,6 +74,8 @@ pub(super) struct Products<'a> {
     lengths: Vec<Line>,
     /// The centres' cells, column by column. Empty if the rows are too few to repay that.
     by_column: Vec<Line>,
+    /// The most that an estimate is out, as a share of the squared lengths.
+    rounding: f64,
 }
 
 /// One thread's latest row, as [`Products::take`] left it.
@@ -104,7 +106,8 @@ impl<'a> Products<'a> {
             }
             Ok(())
         })?;
-        Ok(Self { rows, targets, lengths, by_column })
+        let rounding = 4.0 * (rows.columns + 4) as f64 * f64::EPSILON;
+        Ok(Self { rows, targets, lengths, by_column, rounding })
     }
 
     pub fn scratch(&self) -> Taken {
@@ -147,10 +150,21 @@ impl<'a> Products<'a> {
     /// Bounds from below and above on the squared distances to one `octet` of centres, or NaN.
     #[inline(always)]
     pub fn bounds<S: Simd>(&self, simd: S, taken: &Taken, octet: usize) -> [f64x8<S>; 2] {
-        let rounding = 4.0 * (self.rows.columns + 4) as f64 * f64::EPSILON;
-        let lengths = f64x8::load_array_ref(simd, &self.lengths[octet].0) + taken.squared_length;
-        let estimate = lengths - f64x8::load_array_ref(simd, &taken.products[octet].0) * 2.0;
-        let error = lengths * rounding + exact::SAFE_SQUARES.start;
+        let products = f64x8::load_array_ref(simd, &taken.products[octet].0);
+        self.bounds_from(products, taken.squared_length, octet)
+    }
+
+    #[inline(always)]
+    fn bounds_from<S: Simd>(
+        &self,
+        products: f64x8<S>,
+        squared_length: f64,
+        octet: usize,
+    ) -> [f64x8<S>; 2] {
+        let lengths =
+            f64x8::load_array_ref(products.token(), &self.lengths[octet].0) + squared_length;
+        let estimate = lengths - products * 2.0;
+        let error = lengths * self.rounding + exact::SAFE_SQUARES.start;
         [estimate - error, estimate + error]
     }
 
@@ -181,11 +195,35 @@ impl<'a> Products<'a> {
         if count == 1 { last } else { self.settle(simd, row, taken, least) }
     }
 
+    /// The same with all in registers, for one octet by column and no doubt. Short rows gain most.
+    #[inline(always)]
+    fn nearest_of_few<S: Simd>(
+        &self,
+        simd: S,
+        indices: &[u32],
+        cells: &[impl Real],
+    ) -> Option<usize> {
+        let (mut products, mut squared_length) = (f64x8::splat(simd, 0.0), 0.0);
+        for (&column, &cell) in indices.iter().zip(cells) {
+            products +=
+                f64x8::load_array_ref(simd, &self.by_column[column as usize].0) * widen(cell);
+            squared_length += widen(cell) * widen(cell);
+        }
+        let [lower, upper] = self.bounds_from(products, squared_length, 0);
+        let open = !lower.simd_gt(upper.reduce_min()).to_bitmask() & self.lanes(0);
+        open.is_power_of_two().then_some(open.trailing_zeros() as usize)
+    }
+
+    /// A bit for each centre of an `octet`.
+    #[inline(always)]
+    fn lanes(&self, octet: usize) -> u64 {
+        (1 << (self.targets.outlines.len() - 8 * octet).min(8)) - 1
+    }
+
     /// A bit for each centre of an `octet` whose squared distance may be the `least`.
     #[inline(always)]
     fn open<S: Simd>(&self, simd: S, taken: &Taken, octet: usize, least: f64) -> u64 {
-        let lanes = (self.targets.outlines.len() - 8 * octet).min(8);
-        !self.bounds(simd, taken, octet)[0].simd_gt(least).to_bitmask() & ((1 << lanes) - 1)
+        !self.bounds(simd, taken, octet)[0].simd_gt(least).to_bitmask() & self.lanes(octet)
     }
 
     #[inline(always)]
@@ -210,12 +248,22 @@ impl<'a> Products<'a> {
 pub(super) fn assign(rows: &Rows, centres: &[f64], labels: &mut [u32], job: Job) -> Result<()> {
     let targets = rows.targets(centres, job)?;
     let (products, k) = (Products::new(rows, &targets, job)?, targets.outlines.len());
+    let plain = rows.sparse_as_given().filter(|_| k <= 8 && !products.by_column.is_empty());
     let size = ((1 << 20) / (rows.row_work() * k)).clamp(1, 1024);
     let tasks = blocks(rows.len, size).zip(labels.chunks_mut(size));
     job.sized(rows.work().saturating_mul(k)).for_each(tasks, |(block, labels)| {
         let mut taken = products.scratch();
         dispatch!(job.level, |simd| for (row, label) in block.zip(labels) {
-            *label = products.nearest(simd, row, &mut taken) as u32;
+            let quick = match plain.map(|table| table.row(row)) {
+                Some((indices, cells)) => {
+                    with_slice!(cells, |cells| products.nearest_of_few(simd, indices, cells))
+                }
+                None => None,
+            };
+            *label = match quick {
+                Some(centre) => centre,
+                None => products.nearest(simd, row, &mut taken),
+            } as u32;
         });
         Ok(())
     })

@@ -1,6 +1,6 @@
 //! NumPy arrays in and out. `clustrs._arrays` has already made the input native and C-ordered.
 
-use numpy::ndarray::Dimension;
+use numpy::ndarray::{ArrayView2, Dimension};
 use numpy::prelude::*;
 use numpy::{
     Element, PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray, PyReadonlyArrayDyn, PyUntypedArray,
@@ -10,6 +10,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList};
 
+use crate::view::{Strided, View};
 use crate::{Matrix, Real, Values};
 
 pub(super) type Vector<'py, T> = Bound<'py, PyArray1<T>>;
@@ -62,6 +63,21 @@ impl<'py> Floats<'py> {
         copy.extract().ok()
     }
 
+    /// The array, if it is a plain table of any layout that needs no conversion.
+    pub fn strided(array: &Bound<'py, PyAny>) -> Option<Self> {
+        let array = array.cast_exact::<PyUntypedArray>().ok()?;
+        (array.ndim() == 2 && array.is_aligned() && array.dtype().kind() == b'f')
+            .then(|| array.extract().ok())?
+    }
+
+    /// The table of an array that is aligned.
+    pub fn view(&self) -> PyResult<View<'_>> {
+        Ok(match self {
+            Self::F32(array) => View::F32(Strided::of_array(two_dimensional(array)?)),
+            Self::F64(array) => View::F64(Strided::of_array(two_dimensional(array)?)),
+        })
+    }
+
     pub fn values(&self) -> PyResult<Values<'_>> {
         Ok(match self {
             Self::F32(array) => Values::F32(slice(array)?),
@@ -98,6 +114,12 @@ fn matrix<'a, T: Element + Real>(array: &'a PyReadonlyArrayDyn<'_, T>) -> PyResu
         return Err(PyValueError::new_err("a 2-dimensional array is required"));
     };
     Ok(Matrix::new(slice(array)?, rows, columns)?)
+}
+
+pub(super) fn two_dimensional<'a, T: Element>(
+    array: &'a PyReadonlyArrayDyn<'_, T>,
+) -> PyResult<ArrayView2<'a, T>> {
+    array.as_array().into_dimensionality().map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
 /// The array's cells in row-major order. `as_slice` alone would accept Fortran order too.

@@ -13,11 +13,11 @@ use pyo3::types::PyDict;
 use super::arrays::{Floats, Vector, is_number, slice, table};
 use super::layouts::{in_rows, squareform};
 use super::runtime::run;
-use crate::distance::by_rows::by_rows;
-use crate::distance::whiten::whiten_owned;
-use crate::distance::{self, Metric};
+use crate::distance::whiten::whiten_rows;
+use crate::distance::{self, Metric, direct};
 use crate::job::Job;
 use crate::matrix::with_slice;
+use crate::view::View;
 use crate::{Matrix, Real};
 
 /// A metric with its arguments.
@@ -84,7 +84,8 @@ impl PyMetric {
 }
 
 /// Roughly the most work of all distances between two tables, for [`run`].
-pub(super) fn distance_work(first: Matrix, second: Matrix, metric: &Metric) -> usize {
+pub(super) fn distance_work<'a, T: Into<View<'a>>>(first: T, second: T, metric: &Metric) -> usize {
+    let (first, second): (View, View) = (first.into(), second.into());
     let columns = first.columns() + 8;
     let per_pair = match metric.split_weights().0 {
         Metric::Mahalanobis { .. } => columns.saturating_mul(columns),
@@ -98,7 +99,7 @@ pub(super) fn distance_work(first: Matrix, second: Matrix, metric: &Metric) -> u
         2 => 2,
         _ => 8,
     };
-    let padded = |rows: usize| rows + padding;
+    let padded = |rows: usize| rows + padding.min(2 * rows);
     padded(first.rows()).saturating_mul(padded(second.rows())).saturating_mul(per_pair)
 }
 
@@ -119,6 +120,11 @@ fn pairwise_if_plain<'py>(
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
     let (py, plain) = (metric.py(), Floats::small_table);
     let Some(metric) = plain_metric(metric, arguments) else { return Ok(None) };
+    if let Some(second) = second
+        && let Some(distances) = in_place([first, second], &metric)?
+    {
+        return Ok(Some(distances));
+    }
     let Some(first) = plain(first) else { return Ok(None) };
     let second @ (None | Some(Some(_))) = second.map(plain) else { return Ok(None) };
     let (first, second) =
@@ -127,6 +133,28 @@ fn pairwise_if_plain<'py>(
         return Ok(None);
     }
     allocating::<f64>(py, first, second, &metric).map(Some)
+}
+
+/// `cdist` of tables that are not both in C order, if the pairs are too few to repay a copy.
+fn in_place<'py>(
+    tables: [&Bound<'py, PyAny>; 2],
+    metric: &Metric,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let is_scattered = |table: &&Bound<'py, PyAny>| {
+        table.cast_exact::<PyUntypedArray>().is_ok_and(|table| !table.is_c_contiguous())
+    };
+    if !tables.iter().any(is_scattered) {
+        return Ok(None);
+    }
+    let [Some(first), Some(second)] = tables.map(Floats::strided) else { return Ok(None) };
+    let (py, first, second) = (tables[0].py(), first.view()?, second.view()?);
+    if !direct::is_quicker_in_place([first, second], metric) {
+        return Ok(None);
+    }
+    let distances = run(py, distance_work(first, second, metric), |control| {
+        direct::in_place([first, second], metric, Job::new(control))
+    })?;
+    distances.map(|cells| Ok(table(py, cells, first.rows(), second.rows())?.into_any())).transpose()
 }
 
 fn plain_metric(name: &Bound<'_, PyAny>, arguments: &Bound<'_, PyDict>) -> Option<Metric> {
@@ -216,8 +244,8 @@ fn ensure_defined<'py>(py: Python<'py>, cells: Floats<'py>, metric: &PyMetric) -
     })
 }
 
-/// The whitened table, flat and in its own type, and the columns' deviations. The `cells` are its
-/// rows or, `by_columns`, its columns.
+/// The whitened table, flat and in its own type and order, and the columns' deviations. The `cells`
+/// are its rows or, `by_columns`, its columns.
 #[pyfunction]
 fn whiten<'py>(
     py: Python<'py>,
@@ -231,11 +259,11 @@ fn whiten<'py>(
     ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
         given.ensure_not_empty()?;
         let found = run(py, 12 * cells.len(), |control| {
-            if !by_columns {
-                return distance::whiten::<T>(given, control);
+            if by_columns {
+                whiten_rows::<T>(given, Job::new(control))
+            } else {
+                distance::whiten(given, control)
             }
-            let (shape, job) = ((given.columns(), given.rows()), Job::new(control));
-            whiten_owned(by_rows(cells, shape.0, job)?, shape, job)
         })?;
         Ok((found.cells.into_pyarray(py).into_any(), found.deviations.into_pyarray(py).into_any()))
     }

@@ -1,12 +1,12 @@
 //! Bindings that move cells into another layout.
 
-use numpy::ndarray::{ArrayView2, ArrayViewMut2, Ix2, s};
+use bytemuck::Zeroable;
+use numpy::ndarray::{ArrayView2, ArrayViewMut2, s};
 use numpy::prelude::*;
-use numpy::{Element, PyArrayDyn, PyReadonlyArrayDyn, PyUntypedArray};
-use pyo3::exceptions::PyValueError;
+use numpy::{Element, PyArrayDescr, PyArrayDyn, PyReadonlyArrayDyn, PyUntypedArray};
 use pyo3::prelude::*;
 
-use super::arrays::{Floats, slice, table};
+use super::arrays::{Floats, slice, table, two_dimensional};
 use super::runtime::run;
 use crate::Real;
 use crate::distance::by_rows::by_rows;
@@ -15,8 +15,34 @@ use crate::distance::{self, Cell, Symmetry};
 use crate::job::Job;
 use crate::matrix::ensure_not_empty;
 
+/// NumPy's boolean. Unlike `bool`, it may hold any byte.
+#[derive(Clone, Copy, PartialEq, Zeroable)]
+#[repr(transparent)]
+struct Truth(u8);
+
+// SAFETY: it has the size of that dtype, and every byte is a value of it.
+unsafe impl Element for Truth {
+    const IS_COPY: bool = true;
+
+    fn get_dtype(py: Python<'_>) -> Bound<'_, PyArrayDescr> {
+        bool::get_dtype(py)
+    }
+
+    fn clone_ref(&self, _: Python<'_>) -> Self {
+        *self
+    }
+}
+
+impl Cell for Truth {
+    const ROUNDING: f64 = 0.0;
+
+    fn to_f64(self) -> f64 {
+        self.0.into()
+    }
+}
+
 /// The other form of a condensed vector or a square matrix. `None` unless it is one of those, in C
-/// order and of a native type of integer or float.
+/// order and of a native type of boolean, integer or float.
 #[pyfunction]
 pub(super) fn squareform<'py>(
     distances: &Bound<'py, PyAny>,
@@ -62,6 +88,7 @@ pub(super) fn squareform<'py>(
         (b'u', 4) => convert::<u32>,
         (b'u', 2) => convert::<u16>,
         (b'u', 1) => convert::<u8>,
+        (b'b', _) => convert::<Truth>,
         _ => return Ok(None),
     };
     convert(array, check)
@@ -73,8 +100,7 @@ pub(super) fn in_rows<'py>(cells: Floats<'py>) -> PyResult<Bound<'py, PyAny>> {
     fn typed<'py, T: Real + Element>(
         array: &PyReadonlyArrayDyn<'py, T>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let given = array.as_array().into_dimensionality::<Ix2>();
-        let given = given.map_err(|error| PyValueError::new_err(error.to_string()))?;
+        let given = two_dimensional(array)?;
         let ((rows, columns), len) = (given.dim(), given.len());
         ensure_not_empty(rows, columns)?;
         let copy = run(array.py(), 6 * len, |control| match given.t().to_slice() {

@@ -41,9 +41,10 @@ def test_silhouette_equals_scikit_learns(rows, k, metric):
 
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
 @pytest.mark.parametrize(("apart", "scale"), [(3, 1), (1e11, 1), (3, 1e151), (3, 1e-145)])
-def test_silhouette_of_a_wide_table_loses_nothing_to_cancellation(metric, apart, scale):
+@pytest.mark.parametrize("columns", [40, 210])
+def test_silhouette_of_a_wide_table_loses_nothing_to_cancellation(metric, apart, scale, columns):
     labels = np.arange(400) % 4
-    table = (make("duplicates", 400, 40) + apart * (labels[:, None] // 2)) * scale
+    table = (make("duplicates", 400, columns) + apart * (labels[:, None] // 2)) * scale
     expected = clustrs.silhouette(clustrs.dist(table, metric), labels).widths
     assert_allclose(clustrs.silhouette(table, labels, metric).widths, expected, atol=1e-13)
 
@@ -111,6 +112,13 @@ def test_a_shuffled_frame_keeps_its_default_index():
 def test_bad_labels_are_named(call, labels, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(named(P), labels)
+
+
+def test_silhouette_of_a_wide_table_names_an_infinite_cell():
+    table = make("noise", 150, 300)
+    table[7, 9] = np.inf
+    with pytest.raises(ValueError, match=r"row 7.*column 9"):
+        clustrs.silhouette(table, np.arange(150) % 3)
 
 
 def test_silhouette_names_an_undefined_pair():

@@ -385,6 +385,63 @@ def test_large_views_are_read_as_their_copies(dtype):
         assert_array_equal(cdist(X[:2], X), scipy_distance.cdist(X[:2].copy(), X.copy()))
 
 
+def views_of(whole):
+    repeated = np.broadcast_to(whole[:1, :9], (40, 9))
+    return [whole[:, 1:], whole[::2, :3], whole[::-1, ::-2], np.asfortranarray(whole), repeated]
+
+
+@pytest.mark.parametrize("metric", [*SAME_BITS, *CLOSE])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_a_few_rows_against_a_view_get_the_bits_of_its_copy(metric, dtype, simd_level):
+    whole = np.random.default_rng(0).integers(0, 2 if metric in COUNTING else 9, (601, 22)) / 2
+    whole[2], whole[4], whole[6, 1:4], whole[8] = whole[0], 0, np.nan, whole[8] * 1e-170
+    for X in views_of(whole.astype(dtype)):
+        weights = np.arange(1.0, X.shape[1] + 1)
+        given = {"seuclidean": {"V": weights}, "mahalanobis": {"VI": np.diag(weights)}}
+        choices = [
+            given.get(metric, {}),
+            *[{"w": weights}, {"w": weights - 1}] * (metric in WEIGHTED),
+        ]
+        for arguments, few, many in product(choices, [X[:1], X[3:6]], [X, X[4:5], X[:2], X[:9]]):
+            for pair in [(few, many), (many, few)]:
+                expected = cdist(*map(np.ascontiguousarray, pair), metric, **arguments)
+                assert_array_equal(cdist(*pair, metric, **arguments), expected, strict=True)
+
+
+def test_views_of_two_widths_are_refused():
+    whole = np.ones((30, 8))
+    with pytest.raises(ValueError, match="XA has 3 columns but XB has 4"):
+        cdist(whole[:2, :3], whole[:, :4])
+
+
+@pytest.mark.parametrize("columns", [1, 3, 4, 37])
+@pytest.mark.parametrize("scale", [1, 1e200, 1e-200])
+def test_a_few_pairs_under_a_given_inverse_covariance(columns, scale, simd_level):
+    X = make("noise", 200, columns)
+    VI = np.linalg.inv(np.atleast_2d(np.cov(X.T))) + np.triu(np.ones(columns), 1) / 1000
+    X[2], X[3, 0] = X[0], np.nan
+    for first, second in [(X[:1], X[1:7]), (X[:3], X[:2]), (X[5:6], X[7:8])]:
+        expected = scipy_distance.cdist(first, second, "mahalanobis", VI=VI) * scale
+        found = cdist(first * scale, second * scale, "mahalanobis", VI=VI)
+        assert_allclose(found, expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_few_pairs_beside_a_huge_column_get_the_bits_of_many(p):
+    X = make("noise", 200, 5)
+    X[:, 0] = 1.5e308
+    square = cdist(X, X, "power", p=p, r=3)
+    assert_array_equal(cdist(X[:1], X, "power", p=p, r=3), square[:1])
+    assert_close(square, scipy_distance.cdist(X[:, 1:], X[:, 1:], "minkowski", p=p) ** (p / 3))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(2100, 256), (131, 9000)])
+def test_every_band_of_a_wide_table_is_measured(rows, columns):
+    X = make("noise", rows, columns)
+    assert_array_equal(pdist(X), scipy_distance.pdist(X))
+    assert_array_equal(cdist(X[:70], X), scipy_distance.cdist(X[:70], X))
+
+
 def test_float32_storage_and_out():
     X = make("noise", 12, 9)
     assert pdist(X.astype("f4")).dtype == np.float64

@@ -98,13 +98,14 @@ def test_bad_input(call, message):
         call()
 
 
-@pytest.mark.parametrize("shape", [(2, 2), (3, 50), (50, 3), (1030, 70)])
+@pytest.mark.parametrize("shape", [(2, 2), (3, 50), (50, 3), (1030, 70), (70_001, 9)])
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
 def test_whiten_gives_every_layout_the_same_answer(shape, dtype):
     table = (1000 * np.random.default_rng(0).normal(size=shape)).astype(dtype)
     given = np.asfortranarray(table)
     np.testing.assert_array_equal(ours.whiten(given), ours.whiten(table), strict=True)
     np.testing.assert_array_equal(given, table)
+    assert ours.whiten(given).flags.f_contiguous == theirs.whiten(given).flags.f_contiguous
 
 
 @pytest.mark.parametrize("rows", [2, 7, 8, 9, 1003])

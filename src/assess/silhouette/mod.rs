@@ -4,14 +4,12 @@ mod stored;
 mod sweep;
 
 use super::groups::Groups;
-use crate::distance::{Condensed, Metric, missing};
+use crate::distance::{Condensed, Metric, gram, missing};
 use crate::job::Job;
 use crate::{Control, Error, Matrix, Result};
 
 /// The distances among so few rows are quicker stored than taken block by block.
 const MOST_ROWS_STORED: usize = 256;
-/// The same for a wide table, which the blocks would need several copies of.
-const MOST_WIDE_ROWS_STORED: usize = 768;
 
 /// How well each observation fits its group.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,8 +51,10 @@ pub fn silhouette(
 ) -> Result<Silhouette> {
     let (groups, job) = (Groups::new(labels, table.rows())?, Job::new(control));
     groups.ensure_several()?;
-    if table.rows() <= table.columns().clamp(MOST_ROWS_STORED, MOST_WIDE_ROWS_STORED) {
-        let distances = missing::defined_distances(table, metric, job)?;
+    // Those of a wide table take no more room than it does, and the blocks would need three copies.
+    if table.rows() <= MOST_ROWS_STORED.max(2 * table.columns()) {
+        let quick = gram::distances(table, metric, job)?;
+        let distances = quick.map_or_else(|| missing::defined_distances(table, metric, job), Ok)?;
         return stored::silhouette(Condensed::new(&distances)?, &groups, job);
     }
     sweep::silhouette(table, metric, &groups, job)

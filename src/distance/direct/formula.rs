@@ -8,24 +8,25 @@ use super::run::Run;
 use super::run::order::{ANY, HALVES, IN_TURN, LARGEST};
 use super::terms::{
     ContingencyOfTruths, DivergenceOfShares, LargestGapAndProbe, Power, ProbedDice, Products,
-    RelativeGapAndTotal, UnequalAndProbe, UnequalOfAll, WeighedProducts,
+    RelativeGapAndTotal, UnequalOfAll, WeighedProducts,
 };
 use crate::distance::Metric;
 use crate::distance::kernels::angle::{ORDINARY_SQUARES, mean, shares, weighted_mean};
 use crate::distance::kernels::binary::{FuzzyDice, dice, from_counts};
 use crate::distance::kernels::norm::{
-    Gap, GapToTheHalves, SAFE_SUMS, SquaredGap, WeightedSquaredGap,
+    Gap, GapToTheHalves, SAFE_SUMS, SquaredGap, WeightedSquaredGap, needs_powers,
 };
 use crate::distance::kernels::ratio::{CLOSEST_BY_ENTROPIES, GapAndTotal};
 use crate::distance::kernels::standardised::SquaredGapOver;
-use crate::distance::kernels::{self, total_weight};
+use crate::distance::kernels::{self, mahalanobis, total_weight};
 use crate::distance::pairwise::rectangle;
 use crate::distance::points::Points;
 use crate::distance::term::{Lanes, Weighted};
 use crate::job::Job;
 use crate::matrix::widen;
 use crate::simd::{dispatch, first_invalid};
-use crate::{Matrix, Real, Result};
+use crate::view::Windows;
+use crate::{Matrix, Real, Result, memory};
 
 /// Distances computed before they are stored.
 pub(super) const RUN: usize = 256;
@@ -84,38 +85,48 @@ impl<'a> Formula<'a> {
 
     /// Whether a term takes much longer than its addition.
     pub fn is_costly(&self) -> bool {
-        let is_power = |(p, _)| ![1.0, 2.0, f64::INFINITY].contains(&p);
-        self.metric.exponents().is_some_and(is_power)
+        self.metric.exponents().is_some_and(|(p, _)| needs_powers(p))
             || matches!(self.metric, Metric::JensenShannon)
             || self.shares.is_some()
     }
 
     /// Writes the distances of the `run`.
     pub fn measure<T: Real>(&self, run: Run<T>, out: &mut [f64; RUN], job: Job) -> Result<()> {
+        if let Metric::Mahalanobis { inverse_covariance: Some(matrix) } = self.metric {
+            for (index, out) in out[..run.count()].iter_mut().enumerate() {
+                job.check()?;
+                let other = run.others.row(index);
+                let gaps = run.row.iter().zip(&*other).map(|(u, &v)| u - widen(v));
+                *out = mahalanobis::of_gaps(gaps, matrix, job.level);
+            }
+            return Ok(());
+        }
         // Filling lanes that no pair needs takes longer than a plain sum does.
-        let level = if run.count == 2 && !self.is_costly() { Level::baseline() } else { job.level };
+        let level =
+            if run.count() == 2 && !self.is_costly() { Level::baseline() } else { job.level };
         let has_nan = dispatch!(level, |simd| {
             self.estimate(simd, run, out);
-            out[..run.count].iter().fold(false, |any, distance| any | distance.is_nan())
+            out[..run.count()].iter().fold(false, |any, distance| any | distance.is_nan())
         });
         // Counts lose nothing on the way, so their NaN is the answer.
         if !has_nan || *self.whole == Metric::Dice || self.metric.reads_truths() {
             return Ok(());
         }
-        self.repair(run, &mut out[..run.count], job)
+        self.repair(run, &mut out[..run.count()], job)
     }
 
     /// Writes the distances, with NaN for those that are not sure.
     #[inline(always)]
     fn estimate<S: Simd, T: Real>(&self, simd: S, run: Run<T>, out: &mut [f64; RUN]) {
         let (lanes, &Self { metric, weights, total_weight, .. }) = (Lanes::<S>::LEN, self);
-        let is_lengthwise = run.count == 1 || (run.count < lanes && self.is_costly());
+        let is_lengthwise = run.count() == 1 || (run.count() < lanes && self.is_costly());
+        let others @ (_, windows) = (simd, &Windows::new(simd, run.others));
         macro_rules! for_each_vector {
             ($vectors:literal, |$first:ident| $all_sums:expr, |$sums:pat_param| $distance:expr) => {
-                for $first in (0..run.count).step_by($vectors * lanes) {
+                for $first in (0..run.count()).step_by($vectors * lanes) {
                     for (vector, $sums) in $all_sums.into_iter().enumerate() {
                         let distances: Lanes<S> = $distance;
-                        let start = run.start::<S>($first + vector * lanes);
+                        let start = windows.start($first + vector * lanes);
                         distances.store_slice(&mut out[start..][..lanes]);
                     }
                 }
@@ -135,7 +146,7 @@ impl<'a> Formula<'a> {
         }
         macro_rules! halves {
             ($term:expr, |$sums:pat_param| $distance:expr) => {
-                either_way!(HALVES, $term, |first| run.halves(simd, $term, first), |$sums| {
+                either_way!(HALVES, $term, |first| run.halves(others, $term, first), |$sums| {
                     $distance
                 })
             };
@@ -145,7 +156,7 @@ impl<'a> Formula<'a> {
                 either_way!(
                     $order,
                     $term,
-                    |first| run.sums::<S, _, _, 1>(simd, $term, first)[0],
+                    |first| run.sums::<S, _, _, 1>(others, $term, first)[0],
                     |$sums| $distance
                 )
             };
@@ -153,10 +164,10 @@ impl<'a> Formula<'a> {
         // Two vectors at once if there are so many pairs, or each addition would wait for the last.
         macro_rules! by_two {
             ($order:ident, $term:expr, |$sums:pat_param| $distance:expr) => {
-                if run.count > lanes {
+                if run.count() > lanes {
                     for_each_vector!(
                         2,
-                        |first| run.sums::<S, _, _, 2>(simd, $term, first),
+                        |first| run.sums::<S, _, _, 2>(others, $term, first),
                         |$sums| { $distance }
                     )
                 } else {
@@ -193,17 +204,14 @@ impl<'a> Formula<'a> {
             }
             match r {
                 1.0 => {}
-                2.0 => out[..run.count].iter_mut().for_each(|sum| *sum = sum.sqrt()),
-                _ => out[..run.count].iter_mut().for_each(|sum| *sum = sum.powf(1.0 / r)),
+                2.0 => out[..run.count()].iter_mut().for_each(|sum| *sum = sum.sqrt()),
+                _ => out[..run.count()].iter_mut().for_each(|sum| *sum = sum.powf(1.0 / r)),
             }
             return;
         }
         match (metric, weights) {
-            (Metric::Hamming, None) => by_two!(ANY, UnequalAndProbe, |[differ, probe]| {
-                probe.is_nan().select(probe, differ / total_weight)
-            }),
-            (Metric::Hamming, Some(weights)) => {
-                by_two!(IN_TURN, Weighted(UnequalOfAll, weights), |[differ, all]| differ / all)
+            (Metric::Hamming, _) => {
+                weighted!(by_two, ANY, UnequalOfAll, |[differ, all]| differ / all)
             }
             (Metric::BrayCurtis, _) => weighted!(by_two, IN_TURN, GapAndTotal, |[gap, total]| {
                 provided::<S>(gap + total, NOT_HUGE, gap / total)
@@ -251,20 +259,22 @@ impl<'a> Formula<'a> {
     fn repair<T: Real>(&self, run: Run<T>, distances: &mut [f64], job: Job) -> Result<()> {
         let (columns, mut left) = (run.row.len(), Vec::new());
         for (index, distance) in distances.iter_mut().enumerate().filter(|(_, d)| d.is_nan()) {
-            match dispatch!(job.level, |_| obvious(self.metric, run.row, run.other(index))) {
+            match dispatch!(job.level, |_| obvious(self.metric, run.row, &run.others.row(index))) {
                 Some(found) => *distance = found,
-                None => left.push(index as u32),
+                None => left.push(index),
             }
         }
         if left.is_empty() {
             return Ok(());
         }
         let (row, job) = (Matrix::new(run.row, 1, columns)?, job.serial().silent());
-        let others = Matrix::new(run.others, run.count, columns)?;
+        let mut cells = memory::with_capacity(left.len() * columns)?;
+        left.iter().for_each(|&index| cells.extend_from_slice(&run.others.row(index)));
+        let others = Matrix::new(&cells, left.len(), columns)?;
         let kernel = kernels::fit(self.whole, &[row, others], job)?;
-        let others = Points::prepare_rows(others, &left, kernel.clone(), job)?;
+        let others = Points::prepare(others, kernel.clone(), job)?;
         let found = rectangle(&Points::prepare(row, kernel, job)?, &others, job)?;
-        left.into_iter().zip(found).for_each(|(index, found)| distances[index as usize] = found);
+        left.into_iter().zip(found).for_each(|(index, found)| distances[index] = found);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Most metrics straight from the tables, for jobs with too few pairs to repay packing.
 //!
 //! Each pair is still summed in the tiles' order, so the bits are theirs. Whatever is out of
-//! the ordinary is left to them.
+//! the ordinary is left to them. Only Mahalanobis distance differs: it goes by its definition.
 
 mod formula;
 mod run;
@@ -15,18 +15,24 @@ use self::run::Run;
 use super::Metric;
 use super::kernels::standardised::ORDINARY_VARIANCES;
 use super::kernels::unit_scale;
-use super::places::Places;
+use super::places::{Places, few_and_many};
 use super::spread::{Spread, count_rows};
 use super::tile::Pairs;
 use crate::job::Job;
-use crate::matrix::{blocks, widen, with_slice};
+use crate::matrix::{blocks, widen};
 use crate::simd::{dispatch, first_invalid};
-use crate::{Error, Matrix, Real, Result, Values, memory};
+use crate::view::{Strided, View, with_strided};
+use crate::{Error, Matrix, Real, Result, memory};
+
+/// Under a given `VI`, so few pairs cost less than transforming their rows does.
+const MOST_MAHALANOBIS_PAIRS: usize = 6;
+/// A row in pieces may be copied with no check for memory, so it must not be longer.
+const LONGEST_GATHERED: usize = 1 << 17;
 
 /// Every row of `few` against the rows of `many`.
 pub(super) struct Direct<'a> {
-    few: Matrix<'a>,
-    many: Matrix<'a>,
+    few: View<'a>,
+    many: View<'a>,
     /// Whether `few` is the second table.
     swapped: bool,
     /// With its variances, if it takes any.
@@ -34,7 +40,7 @@ pub(super) struct Direct<'a> {
 }
 
 impl<'a> Direct<'a> {
-    /// `None` unless this way is open, and the quicker.
+    /// For the `pairs` of two tables. `None` unless this way is open, and the quicker.
     pub fn new(
         first: Matrix<'a>,
         second: Matrix<'a>,
@@ -42,49 +48,33 @@ impl<'a> Direct<'a> {
         metric: &'a Metric,
         job: Job,
     ) -> Result<Option<Self>> {
-        use Metric::*;
-        // What a pair and column costs here beyond the tiles, and what packing a cell and a row
-        // does.
-        let (per_term, per_cell, per_row) = match metric.split_weights() {
-            // Under a maximum, a weight only says whether its column counts.
-            (Chebyshev | Minkowski { p: f64::INFINITY }, Some(weights))
-                if dispatch!(job.level, |_| first_invalid(weights, |w| w != 0.0)).is_some() =>
-            {
-                return Ok(None);
-            }
-            (&Power { p: 1.0 | 2.0, r }, _) if r != 1.0 => return Ok(None),
-            (norm, _) if norm.exponents().is_some_and(|(p, _)| p > 0.0) => (1, 5, 70),
-            (Hamming | BrayCurtis | Canberra, _) => (1, 4, 80),
-            (Dice, None) => (1, 2, 150),
-            (Dice, Some(_)) => (2, 4, 150),
-            (counting, None) if counting.reads_truths() => (2, 1, 150),
-            (counting, Some(_)) if counting.reads_truths() => (2, 6, 150),
-            (Cosine, None) => (2, 6, 110),
-            (Correlation, None) => (3, 7, 70),
-            (Cosine | Correlation, Some(_)) => (4, 12, 200),
-            (SEuclidean { .. }, _) => (2, 20, 300),
-            (JensenShannon, _) => (4, 6, 70),
-            _ => return Ok(None),
-        };
-        let columns = first.columns();
-        let rows = first.rows() + if pairs == Pairs::All { second.rows() } else { 0 };
-        // A copy that outgrows the cache costs more, and more again on pages fresh from the system.
-        let per_cell = match rows.saturating_mul(columns) {
-            4_000_000.. if columns >= 16 => 3 * per_cell,
-            500_000.. if columns >= 16 => 2 * per_cell,
-            _ => per_cell,
-        };
-        let packing = rows.saturating_mul(per_cell * columns + per_row).saturating_add(3000);
-        let extra =
-            pairs.count(first.rows(), second.rows()).saturating_mul(per_term * (columns + 8));
-        if columns != second.columns() || columns == 0 || extra > packing {
+        let views = [first.into(), second.into()];
+        if !is_quicker(views, pairs, metric) {
             return Ok(None);
         }
-        metric.validate(columns)?;
         let tables = &[first, second][..if pairs == Pairs::All { 2 } else { 1 }];
-        let swapped = second.rows() < first.rows();
-        let (few, many) = if swapped { (second, first) } else { (first, second) };
-        Ok(with_variances(metric, tables, job)?.map(|metric| Self { few, many, swapped, metric }))
+        Self::checked(views, with_variances(metric, tables, job)?, job)
+    }
+
+    /// `None` if the metric's arguments are out of the ordinary.
+    fn checked(
+        [first, second]: [View<'a>; 2],
+        metric: Cow<'a, Metric>,
+        job: Job,
+    ) -> Result<Option<Self>> {
+        metric.validate(first.columns(), job.level)?;
+        let unusual = dispatch!(job.level, |_| match metric.split_weights() {
+            // Under a maximum, a weight only says whether its column counts.
+            (Metric::Chebyshev | Metric::Minkowski { p: f64::INFINITY }, Some(weights)) => {
+                first_invalid(weights, |weight| weight != 0.0)
+            }
+            (Metric::SEuclidean { variances: Some(variances) }, _) => {
+                first_invalid(variances, |variance| ORDINARY_VARIANCES.contains(&variance))
+            }
+            _ => None,
+        });
+        let (few, many, swapped) = few_and_many([first, second], View::rows);
+        Ok(unusual.is_none().then_some(Self { few, many, swapped, metric }))
     }
 
     /// Fills every one of the `places`.
@@ -100,7 +90,7 @@ impl<'a> Direct<'a> {
         let norms = &self.norms(formula, places.pairs, job)?;
         let store = |widened: &mut Widened, (rows, others): (Range<usize>, Range<usize>)| {
             let few = widened.rows(self.few, rows.clone(), job)?;
-            with_slice!(self.many.values(), |many| {
+            with_strided!(self.many, |many| {
                 self.store_block((few, rows), (many, others), (formula, norms), places, job)
             })
         };
@@ -109,16 +99,19 @@ impl<'a> Direct<'a> {
 
     /// The norms of the rows of `few` and of `many`, if the formula has any.
     fn norms(&self, formula: &Formula, pairs: Pairs, job: Job) -> Result<Option<[Vec<f64>; 2]>> {
-        let norms = |table: Matrix| {
+        let norms = |table: View| {
             let mut norms = memory::zeroed("a number for each row", table.rows(), 1)?;
             let size = 16_384 / table.columns() + 1;
             let tasks = blocks(table.rows(), size).zip(norms.chunks_mut(size));
-            job.sized(table.values().len()).for_each(tasks, |(rows, norms)| {
-                dispatch!(job.level, |_| for (row, norm) in rows.zip(norms) {
-                    *norm = with_slice!(table.row(row), |cells| formula.norm(cells));
-                });
-                Ok(())
-            })?;
+            job.sized(table.rows().saturating_mul(table.columns())).for_each(
+                tasks,
+                |(rows, norms)| {
+                    dispatch!(job.level, |_| for (row, norm) in rows.zip(norms) {
+                        *norm = with_strided!(table, |table| formula.norm(&table.row(row)));
+                    });
+                    Ok(())
+                },
+            )?;
             Ok::<_, Error>(norms)
         };
         if !formula.has_norms() {
@@ -133,7 +126,7 @@ impl<'a> Direct<'a> {
     fn store_block<T: Real>(
         &self,
         (few, rows): (&[f64], Range<usize>),
-        (many, others): (&[T], Range<usize>),
+        (many, others): (Strided<T>, Range<usize>),
         (formula, norms): (&Formula, &Option<[Vec<f64>; 2]>),
         places: &Places,
         job: Job,
@@ -144,8 +137,7 @@ impl<'a> Direct<'a> {
                 let count = RUN.min(others.end - left);
                 let run = Run {
                     row: cells,
-                    others: &many[left * columns..][..count * columns],
-                    count,
+                    others: many.part(left..left + count),
                     norms: norms.as_ref().map(|[few, many]| (few[row], &many[left..])),
                 };
                 formula.measure(run, &mut distances, job)?;
@@ -157,7 +149,67 @@ impl<'a> Direct<'a> {
     }
 }
 
-/// One thread's latest rows of a single-precision table.
+/// Whether tables of any layout are quicker measured by [`in_place`] than copied.
+#[cfg(feature = "python")]
+pub(crate) fn is_quicker_in_place(tables: [View; 2], metric: &Metric) -> bool {
+    !matches!(metric, Metric::SEuclidean { variances: None })
+        && is_quicker(tables, Pairs::All, metric)
+}
+
+/// `cdist` of tables that pass [`is_quicker_in_place`], unless the metric needs the tiles.
+#[cfg(feature = "python")]
+pub(crate) fn in_place(tables: [View; 2], metric: &Metric, job: Job) -> Result<Option<Vec<f64>>> {
+    let Some(direct) = Direct::checked(tables, Cow::Borrowed(metric), job)? else {
+        return Ok(None);
+    };
+    let shape = tables.map(View::rows).into();
+    // SAFETY: `store` fills every place.
+    unsafe { super::pairwise::filled_rectangle(shape, |places| direct.store(places, job)) }
+        .map(Some)
+}
+
+/// Whether there is a direct formula, and the pairs are too few to repay packing.
+fn is_quicker([first, second]: [View; 2], pairs: Pairs, metric: &Metric) -> bool {
+    use Metric::*;
+    let (columns, count) = (first.columns(), pairs.count(first.rows(), second.rows()));
+    let is_in_pieces = |view| !with_strided!(view, |table| table.has_whole_rows());
+    if columns != second.columns()
+        || columns == 0
+        || (columns > LONGEST_GATHERED && (is_in_pieces(first) || is_in_pieces(second)))
+    {
+        return false;
+    }
+    // What a pair and column costs here beyond the tiles, and what packing a cell and a row
+    // does.
+    let (per_term, per_cell, per_row) = match metric.split_weights() {
+        (norm, _) if norm.exponents().is_some_and(|(p, _)| p > 0.0) => (1, 5, 70),
+        (Hamming | BrayCurtis | Canberra, _) => (1, 4, 80),
+        (Dice, None) => (1, 2, 150),
+        (Dice, Some(_)) => (2, 4, 150),
+        (counting, None) if counting.reads_truths() => (2, 1, 150),
+        (counting, Some(_)) if counting.reads_truths() => (2, 6, 150),
+        (Cosine, None) => (2, 6, 110),
+        (Correlation, None) => (3, 7, 70),
+        (Cosine | Correlation, Some(_)) => (4, 12, 200),
+        (SEuclidean { .. }, _) => (2, 20, 300),
+        (JensenShannon, _) => (4, 6, 70),
+        (Mahalanobis { inverse_covariance: Some(_) }, _) => {
+            return pairs == Pairs::All && count <= MOST_MAHALANOBIS_PAIRS;
+        }
+        _ => return false,
+    };
+    let rows = first.rows() + if pairs == Pairs::All { second.rows() } else { 0 };
+    // A copy that outgrows the cache costs more, and more again on pages fresh from the system.
+    let per_cell = match rows.saturating_mul(columns) {
+        4_000_000.. if columns >= 16 => 3 * per_cell,
+        500_000.. if columns >= 16 => 2 * per_cell,
+        _ => per_cell,
+    };
+    let packing = rows.saturating_mul(per_cell * columns + per_row).saturating_add(3000);
+    count.saturating_mul(per_term * (columns + 8)) <= packing
+}
+
+/// One thread's latest rows of a table that is not already dense and of `f64`.
 #[derive(Default)]
 struct Widened {
     rows: Range<usize>,
@@ -165,49 +217,33 @@ struct Widened {
 }
 
 impl Widened {
-    fn rows<'a>(
-        &'a mut self,
-        table: Matrix<'a>,
-        rows: Range<usize>,
-        job: Job,
-    ) -> Result<&'a [f64]> {
-        let span = rows.start * table.columns()..rows.end * table.columns();
-        match table.values().slice(span) {
-            Values::F64(cells) => return Ok(cells),
-            Values::F32(_) if rows == self.rows => {}
-            Values::F32(cells) => {
-                if self.cells.capacity() < cells.len() {
-                    self.cells = memory::with_capacity(cells.len())?;
-                }
-                self.cells.clear();
-                dispatch!(job.level, |_| self.cells.extend(cells.iter().map(|&cell| widen(cell))));
-                self.rows = rows;
+    fn rows<'a>(&'a mut self, table: View<'a>, rows: Range<usize>, job: Job) -> Result<&'a [f64]> {
+        if let View::F64(table) = table
+            && let Some(cells) = table.part(rows.clone()).as_slice()
+        {
+            return Ok(cells);
+        }
+        if rows != self.rows {
+            if self.cells.capacity() < rows.len() * table.columns() {
+                self.cells = memory::with_capacity(rows.len() * table.columns())?;
             }
+            self.cells.clear();
+            with_strided!(table, |table| dispatch!(job.level, |_| for row in rows.clone() {
+                self.cells.extend(table.row(row).iter().map(|&cell| widen(cell)));
+            }));
+            self.rows = rows;
         }
         Ok(&self.cells)
     }
 }
 
-/// The metric with any variances that it has to estimate, unless one is out of the ordinary.
-fn with_variances<'a>(
-    metric: &'a Metric,
-    tables: &[Matrix],
-    job: Job,
-) -> Result<Option<Cow<'a, Metric>>> {
-    let metric = match metric {
-        Metric::SEuclidean { variances: None } => {
-            let freedom = count_rows(tables) as f64 - 1.0;
-            let variance = move |Spread { scale, squares, .. }| {
-                squares / freedom * (unit_scale(scale) * unit_scale(scale))
-            };
-            let variances = Some(Spread::of_columns(tables, job, variance)?);
-            Cow::Owned(Metric::SEuclidean { variances })
-        }
-        _ => Cow::Borrowed(metric),
+/// The metric with any variances that it has to estimate.
+fn with_variances<'a>(metric: &'a Metric, tables: &[Matrix], job: Job) -> Result<Cow<'a, Metric>> {
+    let Metric::SEuclidean { variances: None } = metric else { return Ok(Cow::Borrowed(metric)) };
+    let freedom = count_rows(tables) as f64 - 1.0;
+    let variance = move |Spread { scale, squares, .. }| {
+        squares / freedom * (unit_scale(scale) * unit_scale(scale))
     };
-    let Metric::SEuclidean { variances: Some(variances) } = &*metric else {
-        return Ok(Some(metric));
-    };
-    let ordinary = |all, variance| all & ORDINARY_VARIANCES.contains(variance);
-    Ok(dispatch!(job.level, |_| variances.iter().fold(true, ordinary)).then_some(metric))
+    let variances = Some(Spread::of_columns(tables, job, variance)?);
+    Ok(Cow::Owned(Metric::SEuclidean { variances }))
 }

@@ -5,14 +5,14 @@ use fearless_simd::{Level, prelude::*};
 use crate::Real;
 use crate::distance::term::{Consecutive, Lanes, Term};
 use crate::matrix::widen;
-use crate::simd::{Abreast, dispatch};
+use crate::simd::dispatch;
+use crate::view::{Abreast, Strided, Windows};
 
-/// One row, and those that it is measured against, one after another.
+/// One row, and those that it is measured against.
 #[derive(Clone, Copy)]
 pub(super) struct Run<'a, T> {
     pub row: &'a [f64],
-    pub others: &'a [T],
-    pub count: usize,
+    pub others: Strided<'a, T>,
     /// One number for the row and for each of the others, which a term of two planes gets beside
     /// each cell. Without them it gets zeros.
     pub norms: Option<(f64, &'a [f64])>,
@@ -38,34 +38,34 @@ fn planes<S: Simd, const P: usize>(cells: Lanes<S>, norms: Lanes<S>) -> [Lanes<S
 
 impl<T: Real> Run<'_, T> {
     #[inline(always)]
-    pub fn other(&self, index: usize) -> &[T] {
-        &self.others[index * self.row.len()..][..self.row.len()]
+    pub fn count(&self) -> usize {
+        self.others.rows()
     }
 
-    /// Where a vector of pairs that would start at `first` does. The last overlaps the one before.
+    /// How many of the columns can be read as squares.
     #[inline(always)]
-    pub fn start<S: Simd>(&self, first: usize) -> usize {
-        first.min(self.count.saturating_sub(Lanes::<S>::LEN))
+    fn in_squares<S: Simd>(&self) -> usize {
+        let lanes = Lanes::<S>::LEN;
+        if self.others.has_whole_rows() { self.row.len() / lanes * lanes } else { 0 }
     }
 
-    /// The others from the [`start`](Self::start) on, one in each lane, and their norms.
+    /// The others in the window at `first`, one in each lane, and their norms.
     #[inline(always)]
-    fn abreast<S: Simd, const P: usize>(
+    fn abreast<'a, S: Simd, const P: usize>(
         &self,
-        simd: S,
+        (simd, windows): (S, &Windows<'a, S, T>),
         first: usize,
-    ) -> (Abreast<'_, S, T>, Lanes<S>) {
-        let (first, rows) = (self.start::<S>(first), self.count.min(Lanes::<S>::LEN));
+    ) -> (Abreast<'a, S, T>, Lanes<S>) {
+        let (start, rows) = (windows.start(first), self.count().min(Lanes::<S>::LEN));
         let norms = match self.norms {
             Some((_, norms)) if P > 1 => Lanes::<S>::from_fn(
                 simd,
                 #[inline(always)]
-                |lane| norms[first..][..rows][lane.min(rows - 1)],
+                |lane| norms[start..][..rows][lane.min(rows - 1)],
             ),
             _ => Lanes::<S>::splat(simd, 0.0),
         };
-        let cells = &self.others[first * self.row.len()..][..rows * self.row.len()];
-        (Abreast::new(simd, cells, self.row.len(), 0), norms)
+        (windows.at(first), norms)
     }
 
     #[inline(always)]
@@ -78,17 +78,16 @@ impl<T: Real> Run<'_, T> {
     #[inline(always)]
     pub fn sums<S: Simd, const P: usize, const N: usize, const VECTORS: usize>(
         &self,
-        simd: S,
+        others @ (simd, _): (S, &Windows<S, T>),
         term: impl Term<P, N>,
         first: usize,
     ) -> [[Lanes<S>; N]; VECTORS] {
         let rows = [
-            self.abreast::<S, P>(simd, first),
-            self.abreast::<S, P>(simd, first + Lanes::<S>::LEN),
+            self.abreast::<S, P>(others, first),
+            self.abreast::<S, P>(others, first + Lanes::<S>::LEN),
         ];
         let mut sums = [[Lanes::<S>::splat(simd, 0.0); N]; VECTORS];
-        let lanes = Lanes::<S>::LEN;
-        let whole = self.row.len() / lanes * lanes;
+        let (lanes, whole) = (Lanes::<S>::LEN, self.in_squares::<S>());
         for left in (0..whole).step_by(lanes) {
             let own = &self.row[left..][..lanes];
             // Not a loop: the processor foresees each row's loads only if they are its own.
@@ -119,12 +118,12 @@ impl<T: Real> Run<'_, T> {
     #[inline(always)]
     pub fn halves<S: Simd, const P: usize, const N: usize>(
         &self,
-        simd: S,
+        others @ (simd, _): (S, &Windows<S, T>),
         term: impl Term<P, N>,
         first: usize,
     ) -> [Lanes<S>; N] {
         let ((rows, norms), zero) =
-            (self.abreast::<S, P>(simd, first), Lanes::<S>::splat(simd, 0.0));
+            (self.abreast::<S, P>(others, first), Lanes::<S>::splat(simd, 0.0));
         macro_rules! add {
             ($sums:expr, $column:expr, $others:expr) => {{
                 let own = self.own(simd, self.row[$column]);
@@ -132,8 +131,7 @@ impl<T: Real> Run<'_, T> {
             }};
         }
         let (mut even, mut odd, columns) = ([zero; N], [zero; N], self.row.len());
-        let lanes = Lanes::<S>::LEN;
-        let whole = columns / lanes * lanes;
+        let (lanes, whole) = (Lanes::<S>::LEN, self.in_squares::<S>());
         for left in (0..whole).step_by(lanes) {
             let square = rows.square(left);
             for pair in 0..lanes / 2 {
@@ -162,7 +160,7 @@ impl<T: Real> Run<'_, T> {
         level: Level,
     ) -> [[f64; 8]; N] {
         let mut lines = [[0.0; 8]; N];
-        for pair in 0..self.count {
+        for pair in 0..self.count() {
             let sums = dispatch!(level, |simd| self.along::<_, ORDER, P, N>(simd, term, pair));
             lines.iter_mut().zip(sums).for_each(|(line, sum)| line[pair..].fill(sum));
         }
@@ -176,7 +174,8 @@ impl<T: Real> Run<'_, T> {
         term: impl Term<P, N>,
         pair: usize,
     ) -> [f64; N] {
-        let (lanes, columns, other) = (Lanes::<S>::LEN, self.row.len(), self.other(pair));
+        let (lanes, columns, other) = (Lanes::<S>::LEN, self.row.len(), self.others.row(pair));
+        let other = &*other;
         let (own_norm, norm) = self.norms.map_or((0.0, 0.0), |(own, norms)| (own, norms[pair]));
         let (own_norm, norm) = (Lanes::<S>::splat(simd, own_norm), Lanes::<S>::splat(simd, norm));
         // Adding to negative zero changes nothing, so the compiler drops that step.

@@ -12,9 +12,6 @@ use crate::distance::term::{Lanes, Term, term};
 term!(LargestGapAndProbe<1, 2>, |[largest, probe], [u], [v]| {
     [largest.max((u - v).abs()), probe + (u - v).abs()]
 });
-term!(UnequalAndProbe<1, 2>, |[differ, probe], [u], [v]| {
-    [Unequal.add::<S>([differ], 0, [u], [v])[0], probe + v * u]
-});
 term!(
     /// The probe counts the columns, or adds up their weights.
     UnequalOfAll<1, 2>,

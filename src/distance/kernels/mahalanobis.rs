@@ -26,6 +26,38 @@ pub(super) struct Mahalanobis {
 
 term!(GapProduct<2, 1>, |[sum], [u, image_u], [v, image_v]| [sum + (u - v) * (image_u - image_v)]);
 
+/// Writes the `matrix` times the `cells`.
+fn transform(matrix: &[f64], cells: &[f64], image: &mut [f64], level: Level) {
+    let (columns, (quads, rest)) = (cells.len(), cells.as_chunks::<4>());
+    let row = |index: usize| &matrix[index * columns..][..columns];
+    let image = &mut image[..columns];
+    image.fill(0.0);
+    dispatch!(level, |_| {
+        // Four rows at a time, so that the image is stored less often.
+        for (top, &[a, b, c, d]) in (0..).step_by(4).zip(quads) {
+            let rows = [row(top), row(top + 1), row(top + 2), row(top + 3)];
+            for (k, sum) in image.iter_mut().enumerate() {
+                *sum = *sum + a * rows[0][k] + b * rows[1][k] + c * rows[2][k] + d * rows[3][k];
+            }
+        }
+        for (index, &cell) in (4 * quads.len()..).zip(rest) {
+            add_multiple(image, cell, row(index));
+        }
+    });
+}
+
+/// One pair's distance from the `gaps` between its rows, in O(d²) time.
+pub(crate) fn of_gaps(gaps: impl Iterator<Item = f64>, matrix: &[f64], level: Level) -> f64 {
+    careful_root(gaps, |gaps| {
+        if gaps.iter().all(|&gap| gap == 0.0) {
+            return 0.0;
+        }
+        let mut image = vec![0.0; gaps.len()];
+        transform(matrix, gaps, &mut image, level);
+        image.iter().zip(gaps).map(|(image, gap)| image * gap).sum()
+    })
+}
+
 impl Mahalanobis {
     pub fn new(given: Option<&[f64]>, tables: &[Matrix], job: Job) -> Result<Self> {
         let Some(given) = given else {
@@ -40,15 +72,6 @@ impl Mahalanobis {
         let finite = |mean: f64| if mean.is_finite() { mean } else { 0.0 };
         let means = Spread::of_columns(tables, job, |spread| finite(spread.unscaled_mean()))?;
         Ok(Self { scales: vec![1.0; means.len()], means, inverse_covariance: given.to_vec() })
-    }
-
-    /// Writes `VI` times the `cells`.
-    #[inline(always)]
-    fn transform(&self, cells: &[f64], image: &mut [f64]) {
-        image.fill(0.0);
-        for (&cell, row) in cells.iter().zip(self.inverse_covariance.chunks(cells.len().max(1))) {
-            add_multiple(image, cell, row);
-        }
     }
 
     /// The steps of [`Kernel::prepare`], for rows that give no NaN.
@@ -104,7 +127,7 @@ impl Kernel for Mahalanobis {
             given[k] = cell * self.scales[k];
             pairs[k] = centred(given[k], k);
         }
-        dispatch!(level, |_| self.transform(&pairs[..given.len()], cells));
+        transform(&self.inverse_covariance, &pairs[..given.len()], cells, level);
         let mut size = 0.0;
         for (k, pair) in pairs.as_chunks_mut().0.iter_mut().enumerate() {
             *pair = [centred(given[k], k), cells[k]];
@@ -123,6 +146,7 @@ impl Kernel for Mahalanobis {
 
     fn fill(&self, tile: &mut Tile) {
         let (first, second, columns) = (tile.first, tile.second, self.means.len());
+        let level = tile.job.level;
         tile.sum(GapProduct, columns);
         let trusted = |sum: f64, u: f64, v: f64| sum > 1e-6 * (u + v) && SAFE_SUMS.contains(&sum);
         tile.finish(|[sum], u, v| if trusted(sum, u, v) { sum.sqrt() } else { f64::NAN });
@@ -131,14 +155,7 @@ impl Kernel for Mahalanobis {
             |row, column| {
                 let cells =
                     first.features_of(row).zip(second.features_of(column)).skip(2 * columns);
-                if cells.clone().all(|(u, v)| u - v == 0.0) {
-                    return 0.0;
-                }
-                careful_root(cells.map(|(u, v)| u - v), |gaps| {
-                    let mut image = vec![0.0; columns];
-                    self.transform(gaps, &mut image);
-                    image.iter().zip(gaps).map(|(image, gap)| image * gap).sum()
-                })
+                of_gaps(cells.map(|(u, v)| u - v), &self.inverse_covariance, level)
             },
         );
     }

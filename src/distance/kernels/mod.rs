@@ -5,7 +5,7 @@ pub(super) mod binary;
 pub(super) mod elementary;
 pub(super) mod inversions;
 pub(super) mod kendall;
-mod mahalanobis;
+pub(super) mod mahalanobis;
 pub(crate) mod norm;
 pub(super) mod ratio;
 pub(super) mod standardised;
@@ -82,7 +82,7 @@ pub(crate) fn fit(metric: &Metric, tables: &[Matrix], job: Job) -> Result<Arc<dy
         let reason = format!("one has {columns} columns and the other {}", other.columns());
         return Err(Error::argument("tables", reason));
     }
-    metric.validate(columns)?;
+    metric.validate(columns, job.level)?;
     let (metric, weights) = metric.split_weights();
     let shape = Columns { count: columns, weights: weights.map(<[f64]>::to_vec) };
     if let Some((p, r)) = metric.exponents() {

@@ -10,6 +10,11 @@ use crate::distance::tile::Tile;
 /// A sum outside this range may have lost terms to overflow or underflow.
 pub(crate) const SAFE_SUMS: std::ops::Range<f64> = 1e-280..1e300;
 
+/// Whether the exponent `p` takes more than a product or a maximum.
+pub(crate) fn needs_powers(p: f64) -> bool {
+    ![1.0, 2.0, f64::INFINITY].contains(&p)
+}
+
 pub(super) struct Norm {
     p: f64,
     r: f64,
@@ -95,8 +100,7 @@ impl Kernel for Norm {
     }
 
     fn cost(&self) -> usize {
-        let plain = [1.0, 2.0, f64::INFINITY].contains(&self.p);
-        self.columns.count * if plain { 1 } else { 20 }
+        self.columns.count * if needs_powers(self.p) { 20 } else { 1 }
     }
 
     fn prepare(&self, cells: &mut [f64], features: &mut [f64], level: Level) -> f64 {
@@ -140,7 +144,10 @@ impl Kernel for Norm {
         }
         if self.extreme {
             // `pow` gives a finite value for an infinite gap, so the norms are asked as well.
-            let safe = |sum, u: f64, v: f64| SAFE_SUMS.contains(&sum) && (u + v).is_finite();
+            let hides_infinity = needs_powers(p);
+            let safe = |sum, u: f64, v: f64| {
+                SAFE_SUMS.contains(&sum) && (!hides_infinity || (u + v).is_finite())
+            };
             tile.finish(|[sum], u, v| if safe(sum, u, v) { sum } else { f64::NAN });
         }
         match r {

@@ -149,7 +149,7 @@ fn fit(metric: &Metric, tables: &[Matrix], gaps: bool, job: Job) -> Result<Arc<d
 /// Refuses cells that `metric` cannot use, and says whether any is missing.
 fn check(table: Matrix, metric: &Metric, job: Job) -> Result<bool> {
     table.ensure_not_empty()?;
-    metric.validate(table.columns())?;
+    metric.validate(table.columns(), job.level)?;
     let gaps = has_invalid(table, f64::is_finite, job)?;
     if gaps {
         ensure_no_infinity(table, job)?;
