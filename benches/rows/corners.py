@@ -6,7 +6,7 @@ import numpy as np
 from harness import Contest, Row
 from scipy import sparse
 from scipy.spatial import distance as scipy_distance
-from sklearn import cluster
+from sklearn import cluster, metrics
 
 import clustrs
 import clustrs.sklearn
@@ -42,6 +42,17 @@ def unchecked_square(kind, n, dtype):
     return drop_in(clustrs, scipy_distance, "squareform", lambda: (square,), checks=False)
 
 
+def to_square(kind, n):
+    condensed = clustrs.pdist(table(kind, n, 3))
+    return drop_in(clustrs, scipy_distance, "squareform", lambda: (condensed,))
+
+
+def wide_silhouette(kind, n, d):
+    X, labels = table(kind, n, d), np.arange(n) % 3
+    theirs = partial(metrics.silhouette_samples, X, labels)
+    return Contest(lambda: clustrs.silhouette(X, labels).widths, {"sklearn": theirs}, agree)
+
+
 def sparse_prediction(n, d, cells):
     X = sparse.random_array((n, d), density=cells / d, rng=0, format="csr")
     ours, theirs = (
@@ -62,6 +73,10 @@ def contests(kind):
     for n in [12, 300]:
         for dtype in ["int8", "bool"]:
             yield f"squareform {n} {dtype}, unchecked", partial(unchecked_square, kind, n, dtype)
+    for n in [300, 1500]:
+        yield f"squareform {n:,} to square", partial(to_square, kind, n)
+    for n, d in [(150, 80_000), (500, 5000), (3000, 3000)]:
+        yield f"silhouette {n:,} x {d:,}", partial(wide_silhouette, kind, n, d)
     for n, d, cells in [(200_000, 100, 3), (100, 500_000, 500)]:
         label = f"KMeans predict, sparse {n:,} x {d:,}, {cells} cells a row"
         yield label, partial(sparse_prediction, n, d, cells)

@@ -10,7 +10,7 @@ use super::kernels::Kernel;
 use super::kernels::angle::Product;
 use super::kernels::norm::SAFE_SUMS;
 use super::missing::has_gaps;
-use super::pairwise::{cdist_into, condensed};
+use super::pairwise::{condensed, overwrite};
 use super::points::Points;
 use super::spread::Spread;
 use super::tile::Tile;
@@ -53,11 +53,11 @@ pub(crate) fn distances(table: Matrix, metric: &Metric, job: Job) -> Result<Opti
     // A pair by itself costs as much as a few dozen in bulk.
     let mut allowance = distances.len() / 64;
     for row in 0..rows {
+        job.check()?;
         let later = (row + 1..).zip(&mut distances[row_span(rows, row..row + 1)]);
         for (other, distance) in later.filter(|(_, distance)| distance.is_nan()) {
-            job.check()?;
             let [u, v] = [row, other].map(|row| table.part(row..row + 1));
-            cdist_into(u, v, metric, std::slice::from_mut(distance), None)?;
+            overwrite(std::slice::from_mut(distance), u, Some(v), metric, job.serial().silent())?;
             if allowance == 0 || !distance.is_finite() {
                 return Ok(None);
             }

@@ -76,7 +76,8 @@ pub fn cdist_into<T: Real>(
     overwrite(out, first, Some(second), metric, Job::new(control))
 }
 
-fn overwrite<T: Real>(
+/// `cdist` into `out`, or `pdist` if there is no `second` table.
+pub(super) fn overwrite<T: Real>(
     out: &mut [T],
     first: Matrix,
     second: Option<Matrix>,

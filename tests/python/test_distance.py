@@ -408,6 +408,13 @@ def test_a_few_rows_against_a_view_get_the_bits_of_its_copy(metric, dtype, simd_
                 assert_array_equal(cdist(*pair, metric, **arguments), expected, strict=True)
 
 
+def test_views_of_one_cell_or_of_none():
+    cell = np.full((1, 1), 2.0)
+    first, second = np.broadcast_to(cell, (2, 3)), np.broadcast_to(cell, (50, 3))
+    assert_array_equal(cdist(first, second), np.zeros((2, 50)), strict=True)
+    assert cdist(first[:0], second).shape == (0, 50)
+
+
 def test_views_of_two_widths_are_refused():
     whole = np.ones((30, 8))
     with pytest.raises(ValueError, match="XA has 3 columns but XB has 4"):

@@ -86,7 +86,7 @@ impl<'a> Direct<'a> {
         let height = 200_000 / (width * cost) + 1;
         let tasks = blocks(many, width)
             .flat_map(|others| blocks(few, height).map(move |rows| (rows, others.clone())));
-        let work = places.pairs.count(few, many) * cost;
+        let work = places.pairs.count(few, many).saturating_mul(cost);
         let norms = &self.norms(formula, places.pairs, job)?;
         let store = |widened: &mut Widened, (rows, others): (Range<usize>, Range<usize>)| {
             let few = widened.rows(self.few, rows.clone(), job)?;
@@ -175,12 +175,12 @@ fn is_quicker([first, second]: [View; 2], pairs: Pairs, metric: &Metric) -> bool
     let is_in_pieces = |view| !with_strided!(view, |table| table.has_whole_rows());
     if columns != second.columns()
         || columns == 0
+        || count == 0
         || (columns > LONGEST_GATHERED && (is_in_pieces(first) || is_in_pieces(second)))
     {
         return false;
     }
-    // What a pair and column costs here beyond the tiles, and what packing a cell and a row
-    // does.
+    // What a pair and column costs here beyond the tiles, and what packing a cell and a row does.
     let (per_term, per_cell, per_row) = match metric.split_weights() {
         (norm, _) if norm.exponents().is_some_and(|(p, _)| p > 0.0) => (1, 5, 70),
         (Hamming | BrayCurtis | Canberra, _) => (1, 4, 80),
