@@ -74,11 +74,11 @@ impl<'a, T: Real> Strided<'a, T> {
     #[inline(always)]
     pub fn row(self, row: usize) -> Cow<'a, [T]> {
         let row = self.part(row..row + 1);
-        row.as_slice().map_or_else(|| Cow::Owned(row.gathered()), Cow::Borrowed)
+        row.as_slice().map_or_else(|| Cow::Owned(row.copy_of_row()), Cow::Borrowed)
     }
 
     #[inline(never)]
-    fn gathered(self) -> Vec<T> {
+    fn copy_of_row(self) -> Vec<T> {
         // SAFETY: the table has one row, and these are its cells.
         let cell = |column| unsafe { *self.origin.offset(column * self.steps[1]) };
         (0..self.columns as isize).map(cell).collect()

@@ -22,6 +22,10 @@ use crate::{Matrix, Result};
 const FEWEST_COLUMNS: usize = 16;
 /// With fewer rows, it is less than the cost of centring them.
 const FEWEST_ROWS: usize = 100;
+/// So many rows tell whether the groups are too tight for the shortcut.
+const SAMPLE: usize = 24;
+/// A doubtful pair is measured by itself, which costs as much as the shortcut saves on so many.
+const PAIRS_PER_DOUBT: usize = 128;
 /// A squared distance below this share of the squared norms has lost over eight bits.
 const LEAST_SHARE_OF_NORMS: f64 = 1.0 / 256.0;
 
@@ -49,9 +53,15 @@ pub(crate) fn distances(table: Matrix, metric: &Metric, job: Job) -> Result<Opti
     let rows = table.rows();
     let kernel = if rows < FEWEST_ROWS { None } else { shortcut(table, metric, job)? };
     let Some(kernel) = kernel else { return Ok(None) };
+    let sample: Vec<u32> = (0..SAMPLE).map(|index| (index * rows / SAMPLE) as u32).collect();
+    let sampled =
+        condensed(&Points::prepare_rows(table, &sample, kernel.clone(), job)?, job.silent())?;
+    if sampled.iter().filter(|distance| distance.is_nan()).count() > sampled.len() / PAIRS_PER_DOUBT
+    {
+        return Ok(None);
+    }
     let mut distances = condensed(&Points::prepare(table, kernel, job)?, job)?;
-    // A pair by itself costs as much as a few dozen in bulk.
-    let mut allowance = distances.len() / 64;
+    let mut allowance = 4 * distances.len() / PAIRS_PER_DOUBT;
     for row in 0..rows {
         job.check()?;
         let later = (row + 1..).zip(&mut distances[row_span(rows, row..row + 1)]);

@@ -184,24 +184,7 @@ fn fold<S: Simd, const TRANSPOSED: bool>(
     gather: impl Fn([f64x8<S>; 4]) -> [f64; 4],
 ) -> Result<()> {
     if TRANSPOSED {
-        let (table, length) = (tables[0], tables[0].columns());
-        for (first, kept) in (left..).step_by(LANES).zip(states) {
-            let mut state = *kept;
-            for span in blocks(length, 1 << 16) {
-                job.check()?;
-                with_slice!(table.values(), |cells| {
-                    let mut columns = [cells; LANES];
-                    for (column, cells) in (first..).zip(&mut columns) {
-                        *cells = &cells[column.min(table.rows() - 1) * length..][span.clone()];
-                    }
-                    for (at, _) in columns[0].iter().enumerate() {
-                        visit(&mut state, f64x8::from_fn(simd, |lane| widen(columns[lane][at])));
-                    }
-                });
-            }
-            *kept = state;
-        }
-        return Ok(());
+        return fold_rows(simd, tables[0], left, states, job, visit);
     }
     if tables[0].columns() == 1 {
         let mut state = states[0];
@@ -244,6 +227,35 @@ fn fold<S: Simd, const TRANSPOSED: bool>(
                 }
             );
         }
+    }
+    Ok(())
+}
+
+/// [`fold`] for the columns of the `table`'s transpose, from its row `top` on.
+#[inline(always)]
+fn fold_rows<S: Simd>(
+    simd: S,
+    table: Matrix,
+    top: usize,
+    states: &mut [[f64x8<S>; 4]],
+    job: Job,
+    visit: impl Fn(&mut [f64x8<S>; 4], f64x8<S>),
+) -> Result<()> {
+    for (first, kept) in (top..).step_by(LANES).zip(states) {
+        let mut state = *kept;
+        for span in blocks(table.columns(), 1 << 16) {
+            job.check()?;
+            with_slice!(table.values(), |cells| {
+                let mut parts = [cells; LANES];
+                for (row, part) in (first..).zip(&mut parts) {
+                    *part = &cells[row.min(table.rows() - 1) * table.columns()..][span.clone()];
+                }
+                for (at, _) in parts[0].iter().enumerate() {
+                    visit(&mut state, f64x8::from_fn(simd, |lane| widen(parts[lane][at])));
+                }
+            });
+        }
+        *kept = state;
     }
     Ok(())
 }

@@ -195,7 +195,7 @@ impl<'a> Products<'a> {
         if count == 1 { last } else { self.settle(simd, row, taken, least) }
     }
 
-    /// The same with all in registers, for one octet by column and no doubt. Short rows gain most.
+    /// The same for eight centres at most, all in registers. `None` if several may be the nearest.
     #[inline(always)]
     fn nearest_of_few<S: Simd>(
         &self,

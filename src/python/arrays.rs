@@ -1,4 +1,4 @@
-//! NumPy arrays in and out. `clustrs._arrays` has already made the input native and C-ordered.
+//! NumPy arrays in and out. What cannot be read as it is, `clustrs._arrays` converts first.
 
 use numpy::ndarray::{ArrayView2, Dimension};
 use numpy::prelude::*;
@@ -63,10 +63,13 @@ impl<'py> Floats<'py> {
         copy.extract().ok()
     }
 
-    /// The array, if it is a plain table of any layout that needs no conversion.
+    /// The array, if it is a plain table of any layout, not empty, that needs no conversion.
     pub fn strided(array: &Bound<'py, PyAny>) -> Option<Self> {
         let array = array.cast_exact::<PyUntypedArray>().ok()?;
-        (array.ndim() == 2 && array.is_aligned() && array.dtype().kind() == b'f')
+        (array.ndim() == 2
+            && !array.is_empty()
+            && array.is_aligned()
+            && array.dtype().kind() == b'f')
             .then(|| array.extract().ok())?
     }
 

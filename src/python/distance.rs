@@ -99,7 +99,7 @@ pub(super) fn distance_work<'a, T: Into<View<'a>>>(first: T, second: T, metric: 
         2 => 2,
         _ => 8,
     };
-    let padded = |rows: usize| rows + padding.min(2 * rows);
+    let padded = |rows: usize| rows + padding.min(2 * rows.max(1));
     padded(first.rows()).saturating_mul(padded(second.rows())).saturating_mul(per_pair)
 }
 
@@ -121,7 +121,7 @@ fn pairwise_if_plain<'py>(
     let (py, plain) = (metric.py(), Floats::small_table);
     let Some(metric) = plain_metric(metric, arguments) else { return Ok(None) };
     if let Some(second) = second
-        && let Some(distances) = in_place([first, second], &metric)?
+        && let Some(distances) = cdist_of_views([first, second], &metric)?
     {
         return Ok(Some(distances));
     }
@@ -136,14 +136,14 @@ fn pairwise_if_plain<'py>(
 }
 
 /// `cdist` of tables that are not both in C order, if the pairs are too few to repay a copy.
-fn in_place<'py>(
+fn cdist_of_views<'py>(
     tables: [&Bound<'py, PyAny>; 2],
     metric: &Metric,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let is_scattered = |table: &&Bound<'py, PyAny>| {
+    let needs_reordering = |table: &&Bound<'py, PyAny>| {
         table.cast_exact::<PyUntypedArray>().is_ok_and(|table| !table.is_c_contiguous())
     };
-    if !tables.iter().any(is_scattered) {
+    if !tables.iter().any(needs_reordering) {
         return Ok(None);
     }
     let [Some(first), Some(second)] = tables.map(Floats::strided) else { return Ok(None) };

@@ -114,6 +114,16 @@ def test_bad_labels_are_named(call, labels, message):
         call(named(P), labels)
 
 
+@pytest.mark.parametrize("twins", [0, 3, 60, 190])
+def test_silhouette_of_a_wide_table_with_near_twins(twins):
+    table, labels = make("noise", 216, 300), np.arange(216) % 3
+    # Every ninth row is left alone, so that a sample of them shows no twins.
+    close = np.flatnonzero(np.arange(216) % 9)[:twins]
+    table[close], labels[close] = table[1] + 1e-9 * table[close], 3 + close % 2
+    expected = clustrs.silhouette(clustrs.dist(table), labels).widths
+    assert_allclose(clustrs.silhouette(table, labels).widths, expected, atol=1e-13)
+
+
 def test_silhouette_of_a_wide_table_names_an_infinite_cell():
     table = make("noise", 150, 300)
     table[7, 9] = np.inf

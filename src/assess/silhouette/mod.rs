@@ -10,6 +10,8 @@ use crate::{Control, Error, Matrix, Result};
 
 /// The distances among so few rows are quicker stored than taken block by block.
 const MOST_ROWS_STORED: usize = 256;
+/// The same for a wide table, which the blocks would need several copies of.
+const MOST_WIDE_ROWS_STORED: usize = 768;
 
 /// How well each observation fits its group.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,10 +53,14 @@ pub fn silhouette(
 ) -> Result<Silhouette> {
     let (groups, job) = (Groups::new(labels, table.rows())?, Job::new(control));
     groups.ensure_several()?;
-    // Those of a wide table take no more room than it does, and the blocks would need three copies.
-    if table.rows() <= MOST_ROWS_STORED.max(2 * table.columns()) {
-        let quick = gram::distances(table, metric, job)?;
-        let distances = quick.map_or_else(|| missing::defined_distances(table, metric, job), Ok)?;
+    let (rows, columns) = (table.rows(), table.columns());
+    // Up to there, stored dot products take less room than the copies for the blocks do.
+    let mut distances =
+        if rows <= 2 * columns { gram::distances(table, metric, job)? } else { None };
+    if distances.is_none() && rows <= columns.clamp(MOST_ROWS_STORED, MOST_WIDE_ROWS_STORED) {
+        distances = Some(missing::defined_distances(table, metric, job)?);
+    }
+    if let Some(distances) = distances {
         return stored::silhouette(Condensed::new(&distances)?, &groups, job);
     }
     sweep::silhouette(table, metric, &groups, job)

@@ -47,6 +47,11 @@ fn mass(cells: &[impl Real]) -> f64 {
     if is_plain && (1e-100..1e100).contains(&total) { total } else { f64::NAN }
 }
 
+/// Whether each row needs its [`norm`](Formula::norm).
+pub(super) fn has_norms(metric: &Metric) -> bool {
+    matches!(metric.split_weights().0, Metric::Correlation | Metric::JensenShannon)
+}
+
 /// A metric apart from its weights.
 pub(super) struct Formula<'a> {
     whole: &'a Metric,
@@ -66,11 +71,6 @@ impl<'a> Formula<'a> {
         let is_share = matches!(metric, Metric::RogersTanimoto | Metric::RussellRao);
         let total_weight = total_weight(weights.filter(|_| is_share), columns);
         Self { whole, metric, weights, shares, total_weight }
-    }
-
-    /// Whether each row needs its [`norm`](Self::norm).
-    pub fn has_norms(&self) -> bool {
-        matches!(self.metric, Metric::Correlation | Metric::JensenShannon)
     }
 
     /// What the row is centred on, or divided by.

@@ -10,7 +10,7 @@ mod terms;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use self::formula::{Formula, RUN};
+use self::formula::{Formula, RUN, has_norms};
 use self::run::Run;
 use super::Metric;
 use super::kernels::standardised::ORDINARY_VARIANCES;
@@ -26,8 +26,6 @@ use crate::{Error, Matrix, Real, Result, memory};
 
 /// Under a given `VI`, so few pairs cost less than transforming their rows does.
 const MOST_MAHALANOBIS_PAIRS: usize = 6;
-/// A row in pieces may be copied with no check for memory, so it must not be longer.
-const LONGEST_GATHERED: usize = 1 << 17;
 
 /// Every row of `few` against the rows of `many`.
 pub(super) struct Direct<'a> {
@@ -114,7 +112,7 @@ impl<'a> Direct<'a> {
             )?;
             Ok::<_, Error>(norms)
         };
-        if !formula.has_norms() {
+        if !has_norms(&self.metric) {
             return Ok(None);
         }
         let few = norms(self.few)?;
@@ -152,8 +150,12 @@ impl<'a> Direct<'a> {
 /// Whether tables of any layout are quicker measured by [`in_place`] than copied.
 #[cfg(feature = "python")]
 pub(crate) fn is_quicker_in_place(tables: [View; 2], metric: &Metric) -> bool {
-    !matches!(metric, Metric::SEuclidean { variances: None })
-        && is_quicker(tables, Pairs::All, metric)
+    let has_whole_rows = |view| with_strided!(view, |table| table.has_whole_rows());
+    // A row in pieces is copied for its norm, or for a lone pair, with no check for memory.
+    let is_readable = tables.into_iter().all(has_whole_rows)
+        || (tables[0].columns() <= 1 << 17 && !has_norms(metric));
+    let estimates = matches!(metric, Metric::SEuclidean { variances: None });
+    is_readable && !estimates && is_quicker(tables, Pairs::All, metric)
 }
 
 /// `cdist` of tables that pass [`is_quicker_in_place`], unless the metric needs the tiles.
@@ -172,12 +174,7 @@ pub(crate) fn in_place(tables: [View; 2], metric: &Metric, job: Job) -> Result<O
 fn is_quicker([first, second]: [View; 2], pairs: Pairs, metric: &Metric) -> bool {
     use Metric::*;
     let (columns, count) = (first.columns(), pairs.count(first.rows(), second.rows()));
-    let is_in_pieces = |view| !with_strided!(view, |table| table.has_whole_rows());
-    if columns != second.columns()
-        || columns == 0
-        || count == 0
-        || (columns > LONGEST_GATHERED && (is_in_pieces(first) || is_in_pieces(second)))
-    {
+    if columns != second.columns() || columns == 0 || count == 0 {
         return false;
     }
     // What a pair and column costs here beyond the tiles, and what packing a cell and a row does.
