@@ -141,3 +141,10 @@ pub(crate) fn filled_in_parts<T: Real>(
     unsafe { cells.set_len(len) };
     Ok(cells)
 }
+
+/// A copy that can be refused or cancelled.
+pub(crate) fn copied(what: &'static str, values: &[f64], job: Job) -> Result<Vec<f64>> {
+    filled_in_parts(what, values.len(), 1 << 14, job.sized(values.len()), |span, out| {
+        out.copy_from_slice(&values[span]);
+    })
+}

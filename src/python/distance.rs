@@ -13,12 +13,16 @@ use pyo3::types::PyDict;
 use super::arrays::{Floats, Vector, is_number, slice, table};
 use super::layouts::{in_rows, squareform};
 use super::runtime::run;
+use crate::distance::places::copied;
 use crate::distance::whiten::whiten_rows;
 use crate::distance::{self, Metric, direct};
 use crate::job::Job;
 use crate::matrix::with_slice;
 use crate::view::View;
 use crate::{Matrix, Real};
+
+/// The most weights or covariances that are copied without the checks for memory and interrupts.
+const SMALL_ARGUMENT: usize = 1 << 20;
 
 /// A metric with its arguments.
 #[pyclass(name = "Metric", module = "clustrs._clustrs.distance", frozen)]
@@ -40,7 +44,14 @@ impl PyMetric {
         fn take<D: Dimension>(
             array: &mut Option<PyReadonlyArray<f64, D>>,
         ) -> PyResult<Option<Vec<f64>>> {
-            array.take().map(|array| slice(&array).map(<[f64]>::to_vec)).transpose()
+            let Some(array) = array.take() else { return Ok(None) };
+            let values = slice(&array)?;
+            if values.len() <= SMALL_ARGUMENT {
+                return Ok(Some(values.to_vec()));
+            }
+            let what = "a copy of the metric's argument";
+            run(array.py(), 6 * values.len(), |control| copied(what, values, Job::new(control)))
+                .map(Some)
         }
         let mut metric = match name.parse()? {
             Metric::Minkowski { p: default } => {
@@ -160,7 +171,9 @@ fn cdist_of_views<'py>(
 fn plain_metric(name: &Bound<'_, PyAny>, arguments: &Bound<'_, PyDict>) -> Option<Metric> {
     let (mut p, mut weights, mut variances, mut matrix) = (None, None, None, None);
     for (key, value) in arguments {
-        let is_array = value.is_exact_instance_of::<PyUntypedArray>();
+        // Errors are dropped here, and that of a large copy could be Ctrl-C.
+        let is_array =
+            value.cast_exact::<PyUntypedArray>().is_ok_and(|array| array.len() <= SMALL_ARGUMENT);
         match key.extract().ok()? {
             "p" if is_number(&value) => p = Some(value.extract().ok()?),
             "w" if is_array => weights = Some(value.extract().ok()?),

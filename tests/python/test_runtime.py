@@ -282,6 +282,25 @@ def test_the_interpreter_lives_however_little_memory_is_left():
     assert printed == ["0"] * 48
 
 
+@linux_only
+def test_a_large_inverse_covariance_is_refused_or_used():
+    printed = run_alone("""
+        import resource
+        clustrs.options(threads=2)
+        clustrs.pdist(np.zeros((2000, 2)))
+        X, VI = np.eye(3, 4000), 8 * np.eye(4000)
+        used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0])
+        for copies in [0.5, 1.5, 2.5]:
+            limit = 1024 * used + int(copies * VI.nbytes)
+            resource.setrlimit(resource.RLIMIT_DATA, (limit, resource.RLIM_INFINITY))
+            try:
+                print(clustrs.pdist(X, "mahalanobis", VI=VI).round(9))
+            except MemoryError as error:
+                print(str(error).split(" needs")[0])
+    """)
+    assert printed == ["a copy of the metric's argument", "a copy of VI", "[4. 4. 4.]"]
+
+
 def test_a_job_beyond_the_machine_says_what_would_fit():
     with pytest.raises(MemoryError, match=r"needs 14901.2 GiB.* about \d+ rows would fit"):
         clustrs.pdist(np.zeros((2_000_000, 1)))

@@ -8,6 +8,7 @@ use super::{Kernel, Preparation, largest_magnitude};
 use crate::distance::covariance::{
     add_multiple, combinations, ensure_more_rows, invert_covariance, sums_of_products,
 };
+use crate::distance::places::copied;
 use crate::distance::points::{Line, PANEL};
 use crate::distance::spread::{Spread, count_rows};
 use crate::distance::term::{Lanes, Term, term};
@@ -71,7 +72,8 @@ impl Mahalanobis {
         };
         let finite = |mean: f64| if mean.is_finite() { mean } else { 0.0 };
         let means = Spread::of_columns(tables, job, |spread| finite(spread.unscaled_mean()))?;
-        Ok(Self { scales: vec![1.0; means.len()], means, inverse_covariance: given.to_vec() })
+        let inverse_covariance = copied("a copy of VI", given, job)?;
+        Ok(Self { scales: vec![1.0; means.len()], means, inverse_covariance })
     }
 
     /// The steps of [`Kernel::prepare`], for rows that give no NaN.
